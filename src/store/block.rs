@@ -1,0 +1,118 @@
+//! The rows of one SST data block, in formats 1 and 2, decoded in place.
+
+use std::ops::Range;
+
+use bytes::{Buf, Bytes};
+
+use super::Row;
+
+const TOMBSTONE: u8 = 1;
+const HAS_EXPIRY: u8 = 2;
+const HAS_CREATION_TIME: u8 = 4;
+const MERGE_OPERAND: u8 = 8;
+
+/// What SlateDB stores with each version of a key.
+#[derive(Debug, Clone, Copy, Default)]
+pub(super) struct Version {
+    pub seq: u64,
+    flags: u8,
+}
+
+impl Version {
+    pub fn is_tombstone(self) -> bool {
+        self.flags & TOMBSTONE != 0
+    }
+
+    pub fn row<'a>(self, key: &'a [u8], value: &'a [u8]) -> Row<'a> {
+        Row { key, value, seq: self.seq, needs_merge: self.flags & MERGE_OPERAND != 0 }
+    }
+
+    fn read(input: &mut &[u8]) -> Option<Self> {
+        let (seq, flags) = (input.try_get_u64().ok()?, input.try_get_u8().ok()?);
+        let times = (flags & (HAS_EXPIRY | HAS_CREATION_TIME)).count_ones() as usize;
+        input.split_off(..times * 8)?;
+        let is_known = flags < 16 && flags & (TOMBSTONE | MERGE_OPERAND) != TOMBSTONE | MERGE_OPERAND;
+        is_known.then_some(Self { seq, flags })
+    }
+}
+
+#[derive(Default)]
+pub(super) struct BlockCursor {
+    rows: Bytes,
+    position: usize,
+    format: u16,
+    /// Format 1 shares each key's prefix with the block's first key, format 2 with the key before.
+    first_key: Vec<u8>,
+    key: Vec<u8>,
+    value: Range<usize>,
+    pub version: Version,
+}
+
+impl BlockCursor {
+    /// Moves to just before the first row of `block`. `None` means that it is malformed.
+    pub fn load(&mut self, block: Bytes, format: u16) -> Option<()> {
+        self.clear();
+        let offsets = usize::from(u16::from_be_bytes(*block.last_chunk()?));
+        self.rows = block.slice(..block.len().checked_sub(2 + offsets * 2)?);
+        self.format = format;
+        Some(())
+    }
+
+    pub fn clear(&mut self) {
+        self.rows = Bytes::new();
+        self.position = 0;
+        self.key.clear();
+        self.first_key.clear();
+    }
+
+    /// Steps to the next row: `Some(false)` at the end, `None` if the row is malformed.
+    #[inline]
+    pub fn advance(&mut self) -> Option<bool> {
+        let total = self.rows.len();
+        let mut input = &self.rows[self.position..];
+        if input.is_empty() {
+            return Some(false);
+        }
+        let take_value = |input: &mut &[u8], len: usize| {
+            let start = total - input.len();
+            input.split_off(..len).map(|_| start..start + len)
+        };
+        if self.format == 1 {
+            let shared = usize::from(input.try_get_u16().ok()?);
+            let own = usize::from(input.try_get_u16().ok()?);
+            self.key.clear();
+            self.key.extend_from_slice(self.first_key.get(..shared)?);
+            self.key.extend_from_slice(input.split_off(..own)?);
+            if self.position == 0 {
+                self.first_key.clone_from(&self.key);
+            }
+            self.version = Version::read(&mut input)?;
+            let len = if self.version.is_tombstone() { 0 } else { input.try_get_u32().ok()? as usize };
+            self.value = take_value(&mut input, len)?;
+        } else {
+            let (shared, own, len) = (length(&mut input)?, length(&mut input)?, length(&mut input)?);
+            self.key.get(..shared)?;
+            self.key.truncate(shared);
+            self.key.extend_from_slice(input.split_off(..own)?);
+            self.value = take_value(&mut input, len)?;
+            self.version = Version::read(&mut input)?;
+        }
+        self.position = total - input.len();
+        Some(true)
+    }
+
+    #[inline]
+    pub fn key(&self) -> &[u8] {
+        &self.key
+    }
+
+    #[inline]
+    pub fn value(&self) -> &[u8] {
+        &self.rows[self.value.clone()]
+    }
+}
+
+#[inline]
+fn length(input: &mut &[u8]) -> Option<usize> {
+    prost::decode_length_delimiter(input).ok()
+}

@@ -1,0 +1,246 @@
+//! A SlateDB database pinned to one moment: one manifest and the WAL files listed after it.
+
+use std::collections::{HashMap, VecDeque};
+use std::sync::{Arc, Mutex, PoisonError};
+
+use object_store::ObjectMeta;
+use slatedb::PathResolver;
+use slatedb::manifest::{SortedRun, SsTableView};
+
+use super::damage::DamageLog;
+use super::sst::{OpenSst, SstFault};
+use super::wal::{Memtable, Replay, mixed_encryption};
+use super::{
+    Damage, DamageKind, EncryptionKey, KeyRange, Manifest, Numbered, OnDamage, OwnedRow, Scan, Sealing, Sst, Store,
+    WalFile,
+};
+use crate::error::{Error, Result};
+
+/// How many SST indexes stay in memory between scans.
+const RECENT_INDEXES: usize = 16;
+/// How far back to look for a readable manifest when the newest is damaged.
+const MANIFESTS_TRIED: usize = 4;
+
+pub struct Database {
+    store: Store,
+    key: Option<EncryptionKey>,
+    sealing: Sealing,
+    manifest: Manifest,
+    /// Each run is in key order and holds a key in one place.
+    pub(super) runs: Vec<Vec<Sst>>,
+    pub(super) memtable: Memtable,
+    pub(super) damage: DamageLog,
+    recent: Mutex<VecDeque<Arc<OpenSst>>>,
+    /// Every object on storage at that moment, in use or not.
+    pub manifest_files: Vec<Numbered>,
+    pub wal_files: Vec<Numbered>,
+    pub sst_files: Vec<ObjectMeta>,
+    /// The WAL files after the manifest's replay point.
+    pub replayed: Vec<WalFile>,
+}
+
+/// `Ok(Err(..))` lists the faults of a database that has no readable manifest.
+type Opened = Result<Result<Database, Vec<Damage>>>;
+
+impl Database {
+    /// Opens the database at the store's root. Any damage met now or later is an error.
+    pub fn open(store: &Store, key: Option<&EncryptionKey>) -> Result<Self> {
+        let opened = Self::open_with(store, key, OnDamage::Fail)?;
+        opened.map_err(|_| Error::Internal("damage was recorded by a read that must fail on it".into()))
+    }
+
+    pub fn open_with(store: &Store, key: Option<&EncryptionKey>, on_damage: OnDamage) -> Opened {
+        let (call, damage) = (store.call(), DamageLog::new(on_damage));
+        let manifest_files = call.wait(Manifest::list(store))?;
+        let Some(manifest) = call.wait(newest_readable(store, &manifest_files, &damage))? else {
+            return Ok(Err(damage.all()));
+        };
+        if manifest.content.wal_object_store_uri().is_some() {
+            return Err(Error::UnsupportedFormat(format!(
+                "{} keeps its WAL in a separate store, which cannot be read here. Its newest rows would be missing.",
+                store.root()
+            )));
+        }
+        let compacted = store.directory("compacted");
+        let ((replay, wal_files), sst_files) =
+            call.wait(async { futures::try_join!(Replay::read(store, &manifest, key), store.list(&compacted)) })?;
+        let mut database = Self {
+            store: store.clone(),
+            key: key.cloned(),
+            sealing: Sealing::Plain,
+            runs: call.wait(runs_of(store, &manifest, &sst_files))?,
+            manifest,
+            memtable: Memtable::default(),
+            damage,
+            recent: Mutex::default(),
+            manifest_files,
+            wal_files,
+            sst_files,
+            replayed: Vec::new(),
+        };
+        database.settle_sealing(&replay.files)?;
+        let wal_damage = replay.damage(store, &database.manifest, database.sealing);
+        let stop = wal_damage.iter().find(|(_, damage)| damage.lost_commits).map(|(id, _)| *id);
+        wal_damage.into_iter().try_for_each(|(_, damage)| database.damage.note(damage))?;
+        (database.memtable, database.replayed) = replay.into_table(stop);
+        Ok(Ok(database))
+    }
+
+    /// Nothing records that a database is encrypted, so its oldest readable rows decide.
+    fn settle_sealing(&mut self, wal: &[WalFile]) -> Result<()> {
+        let mut oldest = None;
+        for sst in self.runs.iter().rev().flatten() {
+            if let Ok(open) = sst.open(&self.store, self.key.as_ref())? {
+                oldest = Some(open.sealing);
+                self.keep_recent(open);
+                break;
+            }
+        }
+        let oldest =
+            oldest.or_else(|| wal.iter().filter(|file| file.has_rows).chain(wal).find_map(|file| file.sealing));
+        let root = self.store.root();
+        let problem = match (oldest, &self.key) {
+            (Some(Sealing::UnknownKey), None) => {
+                "is encrypted. Pass encryption_key := '<64 hex digits>' or set ROCKLAKE_ENCRYPTION_KEY."
+            }
+            (Some(Sealing::UnknownKey), Some(_)) => {
+                "does not decrypt with this key. Give the key that the server was started with."
+            }
+            (Some(Sealing::Plain), Some(key)) if !key.is_optional() => {
+                "is not encrypted, but a key was given. Leave encryption_key out."
+            }
+            (sealing, _) => {
+                self.sealing = sealing.unwrap_or(Sealing::Plain);
+                return Ok(());
+            }
+        };
+        Err(Error::Encrypted(format!("{root} {problem}")))
+    }
+
+    /// The newest version of each live key in `range`, in key order. Reading starts in the background.
+    pub fn scan(&self, range: KeyRange) -> Result<Scan<'_>> {
+        Scan::new(self, range)
+    }
+
+    pub fn get(&self, key: &[u8]) -> Result<Option<OwnedRow>> {
+        Ok(self.scan(KeyRange::only(key))?.next_row()?.map(OwnedRow::from))
+    }
+
+    pub fn store(&self) -> &Store {
+        &self.store
+    }
+
+    pub fn manifest(&self) -> &Manifest {
+        &self.manifest
+    }
+
+    pub fn ssts(&self) -> impl Iterator<Item = &Sst> {
+        self.runs.iter().flatten()
+    }
+
+    /// The key, if the database is encrypted.
+    pub fn key(&self) -> Option<&EncryptionKey> {
+        self.key.as_ref().filter(|_| self.sealing == Sealing::Encrypted)
+    }
+
+    /// The highest sequence number on storage.
+    pub fn durable_seq(&self) -> u64 {
+        let in_wal = self.replayed.iter().filter_map(|file| file.seqs.as_ref()).map(|seqs| *seqs.end());
+        in_wal.fold(self.manifest.content.last_l0_seq(), u64::max)
+    }
+
+    /// The damage met so far under [`OnDamage::Record`].
+    pub fn damage(&self) -> Vec<Damage> {
+        self.damage.all()
+    }
+
+    /// `None` means that the file is damaged and that this was recorded.
+    pub(super) fn open_sst(&self, sst: &Sst) -> Result<Option<Arc<OpenSst>>> {
+        let fault = match sst.open(&self.store, self.key.as_ref())? {
+            Ok(open) if open.sealing == self.sealing => {
+                self.keep_recent(open.clone());
+                return Ok(Some(open));
+            }
+            Ok(open) => (DamageKind::MixedEncryption, mixed_encryption(open.sealing, self.sealing, true)),
+            Err(fault) => fault,
+        };
+        self.lose(sst, fault, sst.keys.clone()).map(|()| None)
+    }
+
+    /// Reports that `keys` of `sst` cannot be read, unless the writer merely replaced the file.
+    pub(super) fn lose(&self, sst: &Sst, (kind, problem): SstFault, keys: KeyRange) -> Result<()> {
+        let object = self.store.root().at(sst.path.clone());
+        if kind == DamageKind::SstMissing
+            && let Some(newer) = self.store.call().wait(self.manifest.successor(&self.store))?
+        {
+            let paths = PathResolver::new(self.store.root().path().clone(), &newer.content);
+            if newer.content.all_sst_views().all(|view| paths.sst_path(&view.sst.id) != sst.path) {
+                return Err(Error::Superseded(object.to_string()));
+            }
+        }
+        self.damage.note(Damage::new(kind, object, problem).losing(keys))
+    }
+
+    fn keep_recent(&self, open: Arc<OpenSst>) {
+        let mut recent = self.recent.lock().unwrap_or_else(PoisonError::into_inner);
+        recent.retain(|other| !Arc::ptr_eq(other, &open));
+        recent.push_front(open);
+        recent.truncate(RECENT_INDEXES);
+    }
+}
+
+async fn newest_readable(store: &Store, files: &[Numbered], damage: &DamageLog) -> Result<Option<Manifest>> {
+    if files.is_empty() {
+        let compacted = store.directory("compacted");
+        let (wal, ssts) = futures::try_join!(WalFile::list(store), store.list(&compacted))?;
+        if wal.is_empty() && !ssts.iter().any(|object| object.location.extension() == Some("sst")) {
+            return Err(Error::NoCatalog(format!(
+                "there is no SlateDB database at {}: it has no manifest/ directory. Check the path.",
+                store.root()
+            )));
+        }
+        let problem = "holds no manifest, although the database's other files exist";
+        damage.note(Damage::new(
+            DamageKind::ManifestUnreadable,
+            store.root().at(store.directory("manifest")),
+            problem,
+        ))?;
+    }
+    for file in files.iter().rev().take(MANIFESTS_TRIED) {
+        match Manifest::read(store, file).await? {
+            Ok(manifest) => return Ok(Some(manifest)),
+            Err(problem) => {
+                let object = store.root().at(file.object.location.clone());
+                damage.note(Damage::new(DamageKind::ManifestUnreadable, object, problem))?;
+            }
+        }
+    }
+    Ok(None)
+}
+
+/// Newest first: each level-0 file is a run of its own.
+async fn runs_of(store: &Store, manifest: &Manifest, listed: &[ObjectMeta]) -> Result<Vec<Vec<Sst>>> {
+    let content = &manifest.content;
+    let paths = PathResolver::new(store.root().path().clone(), content);
+    let sizes: HashMap<_, _> = listed.iter().map(|object| (&object.location, object.size)).collect();
+    let segments = content.segments().iter().map(|segment| (segment.l0(), segment.compacted()));
+    let mut runs = Vec::new();
+    for (level_0, sorted_runs) in [(content.l0(), content.compacted())].into_iter().chain(segments) {
+        let singles = level_0.iter().map(|view| (std::slice::from_ref(view), None));
+        let merged = sorted_runs.iter().map(|run: &SortedRun| (run.sst_views(), Some(run.id)));
+        for (views, run_id) in singles.chain(merged).collect::<Vec<(&[SsTableView], _)>>() {
+            let mut run = Vec::new();
+            for view in views {
+                let path = paths.sst_path(&view.sst.id);
+                // A clone reads its parent's files, which are not in the listing.
+                let size = match sizes.get(&path) {
+                    Some(&size) => Some(size),
+                    None => store.head(&path).await?.map(|object| object.size),
+                };
+                run.push(Sst::new(view, path, size, run_id));
+            }
+            runs.push(run);
+        }
+    }
+    Ok(runs)
+}

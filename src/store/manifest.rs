@@ -1,0 +1,83 @@
+//! Finds and decodes a database's manifest, which names its SSTs and where its WAL starts.
+
+use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use futures::FutureExt;
+use object_store::memory::InMemory;
+use object_store::path::Path;
+use object_store::{ObjectMeta, ObjectStoreExt};
+use slatedb::VersionedManifest;
+use slatedb::admin::Admin;
+
+use super::Store;
+use crate::error::{Error, Result};
+
+/// A manifest or WAL file, whose name is its id.
+#[derive(Debug, Clone)]
+pub struct Numbered {
+    pub id: u64,
+    pub object: ObjectMeta,
+}
+
+/// The objects `<directory>/<id>.<extension>`, by id.
+pub(super) async fn list_numbered(store: &Store, directory: &str, extension: &str) -> Result<Vec<Numbered>> {
+    let prefix = store.directory(directory);
+    let numbered = |object: ObjectMeta| {
+        let name = object.location.as_ref().strip_prefix(prefix.as_ref())?.strip_prefix('/')?;
+        let digits = name.strip_suffix(extension).filter(|digits| digits.len() == 20)?;
+        Some(Numbered { id: digits.parse().ok()?, object })
+    };
+    let mut found: Vec<_> = store.list(&prefix).await?.into_iter().filter_map(numbered).collect();
+    found.sort_by_key(|file| file.id);
+    Ok(found)
+}
+
+pub struct Manifest {
+    pub content: VersionedManifest,
+    /// 1 as long as only SlateDB 0.13 or older has written the database.
+    pub format: u16,
+    pub object: ObjectMeta,
+}
+
+impl Manifest {
+    pub async fn list(store: &Store) -> Result<Vec<Numbered>> {
+        list_numbered(store, "manifest", ".manifest").await
+    }
+
+    /// The inner error completes a sentence that starts with the manifest's name.
+    pub async fn read(store: &Store, file: &Numbered) -> Result<Result<Self, String>> {
+        let path = &file.object.location;
+        let bytes = store.get(path, None).await?;
+        let bytes = bytes.ok_or_else(|| Error::Superseded(store.root().at(path.clone()).to_string()))?;
+        let Some(format) = bytes.first_chunk().copied().map(u16::from_be_bytes) else {
+            return Ok(Err("is empty".into()));
+        };
+        if !matches!(format, 1 | 2) {
+            return Ok(Err(format!(
+                "says it has manifest format {format}: it is damaged, or from a SlateDB after 0.18"
+            )));
+        }
+        // SlateDB's decoder panics on some damaged manifests.
+        let decoded = AssertUnwindSafe(decode(bytes, file.id)).catch_unwind().await.ok().flatten();
+        let manifest = decoded.map(|content| Self { content, format, object: file.object.clone() });
+        Ok(manifest.ok_or_else(|| "does not decode".into()))
+    }
+
+    /// The newest manifest now, if one was written after this one.
+    pub(super) async fn successor(&self, store: &Store) -> Result<Option<Self>> {
+        match Self::list(store).await?.last() {
+            Some(newest) if newest.id > self.content.id() => Ok(Self::read(store, newest).await?.ok()),
+            Some(_) => Ok(None),
+            None => Err(Error::Unreachable(format!("{} vanished during the read. Try again.", store.root()))),
+        }
+    }
+}
+
+/// SlateDB decodes only from a store, and retries a real one forever. This one is in memory.
+async fn decode(bytes: Bytes, id: u64) -> Option<VersionedManifest> {
+    let scratch = Arc::new(InMemory::new());
+    scratch.put(&Path::from(format!("db/manifest/{id:020}.manifest")), bytes.into()).await.ok()?;
+    Admin::builder("db", scratch).build().read_manifest(Some(id)).await.ok()?
+}

@@ -1,0 +1,185 @@
+//! Reads a key range of one sorted run, block by block, with the next bytes already on their way.
+
+use std::collections::VecDeque;
+use std::ops::Range;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use tokio::task::JoinHandle;
+
+use super::block::BlockCursor;
+use super::sst::{OpenSst, missing};
+use super::sst_format::{Index, Tail};
+use super::{DamageKind, Database, KeyRange, Sst};
+use crate::error::{Error, Result};
+
+/// The first request is small, so that `LIMIT 10` is quick; the rest are large, so that requests are few.
+const FIRST_REQUEST_BYTES: u64 = 256 << 10;
+const REQUEST_BYTES: u64 = 2 << 20;
+const REQUESTS_AHEAD: usize = 2;
+
+pub(super) struct RunCursor<'db> {
+    database: &'db Database,
+    range: KeyRange,
+    upcoming: std::vec::IntoIter<&'db Sst>,
+    file: Option<FileReader<'db>>,
+    pub block: BlockCursor,
+}
+
+impl<'db> RunCursor<'db> {
+    pub fn new(database: &'db Database, run: &'db [Sst], range: &KeyRange) -> Result<Self> {
+        let files: Vec<_> = run.iter().filter(|sst| sst.keys.overlaps(range)).collect();
+        let mut cursor = Self {
+            database,
+            range: range.clone(),
+            upcoming: files.into_iter(),
+            file: None,
+            block: BlockCursor::default(),
+        };
+        cursor.next_file()?;
+        Ok(cursor)
+    }
+
+    /// Steps to the next stored version in range. False at the end.
+    #[inline]
+    pub fn advance(&mut self) -> Result<bool> {
+        while let Some(file) = &mut self.file {
+            match self.block.advance() {
+                Some(true) if file.at_edge && self.block.key() < file.range.start.as_slice() => {}
+                Some(true) if file.at_edge && file.range.ends_at_or_before(self.block.key()) => self.next_file()?,
+                Some(true) => return Ok(true),
+                Some(false) if file.load_next_block(&mut self.block)? => {}
+                Some(false) => self.next_file()?,
+                None => {
+                    self.block.clear();
+                    file.lose_block(file.unread.start - 1, "does not parse")?;
+                }
+            }
+        }
+        Ok(false)
+    }
+
+    fn next_file(&mut self) -> Result<()> {
+        self.block.clear();
+        self.file = None;
+        for sst in self.upcoming.by_ref() {
+            if let Some(open) = self.database.open_sst(sst)? {
+                self.file = Some(FileReader::new(self.database, sst, open, self.range.intersect(&sst.keys))?);
+                break;
+            }
+        }
+        Ok(())
+    }
+}
+
+struct Request {
+    start: u64,
+    task: JoinHandle<Result<Option<Bytes>>>,
+}
+
+impl Drop for Request {
+    fn drop(&mut self) {
+        self.task.abort();
+    }
+}
+
+struct FileReader<'db> {
+    database: &'db Database,
+    sst: &'db Sst,
+    open: Arc<OpenSst>,
+    range: KeyRange,
+    /// Only the blocks at the ends of the range can hold rows outside it.
+    at_edge: bool,
+    unread: Range<usize>,
+    unrequested: Range<usize>,
+    requests: VecDeque<Request>,
+    received: Option<Tail>,
+}
+
+impl<'db> FileReader<'db> {
+    fn new(database: &'db Database, sst: &'db Sst, open: Arc<OpenSst>, range: KeyRange) -> Result<Self> {
+        let index = index_of(&open)?;
+        // Versions of the first key may begin in the block before the one that it opens.
+        let first = index.blocks_before(&range.start).saturating_sub(1);
+        let end = range.end.as_ref().map_or(index.len(), |end| index.blocks_before(end));
+        let received = open.whole_file.clone();
+        let mut reader = Self {
+            database,
+            sst,
+            open,
+            range,
+            at_edge: true,
+            unread: first..end,
+            unrequested: if received.is_some() { end..end } else { first..end },
+            requests: VecDeque::new(),
+            received,
+        };
+        reader.request(FIRST_REQUEST_BYTES)?;
+        reader.request(REQUEST_BYTES)?;
+        Ok(reader)
+    }
+
+    fn request(&mut self, bytes: u64) -> Result<()> {
+        let index = index_of(&self.open)?;
+        let Some(first) = self.unrequested.next() else { return Ok(()) };
+        let mut wanted = index.bytes_of(first);
+        while wanted.end - wanted.start < bytes
+            && let Some(block) = self.unrequested.next()
+        {
+            wanted.end = index.bytes_of(block).end;
+        }
+        let (store, path, start) = (self.database.store().clone(), self.sst.path.clone(), wanted.start);
+        let runtime = self.database.store().call().runtime();
+        let task = runtime.spawn(async move { store.get(&path, Some(wanted)).await });
+        self.requests.push_back(Request { start, task });
+        Ok(())
+    }
+
+    /// False when the range has no more blocks. A damaged block is reported and passed over.
+    fn load_next_block(&mut self, cursor: &mut BlockCursor) -> Result<bool> {
+        cursor.clear();
+        while let Some(block) = self.unread.next() {
+            self.database.store().call().check()?;
+            let index = index_of(&self.open)?;
+            self.at_edge = self.unread.is_empty() || index.first_key(block) < self.range.start.as_slice() || block == 0;
+            let Some(stored) = self.stored_block(index.bytes_of(block))? else {
+                self.database.lose(self.sst, missing(), self.sst.keys.clone())?;
+                return Ok(false);
+            };
+            let layout = &self.open.layout;
+            let rows = layout.unpack(stored, self.database.key());
+            match rows.and_then(|rows| cursor.load(rows, layout.format).ok_or("does not parse")) {
+                Ok(()) => return Ok(true),
+                Err(problem) => self.lose_block(block, problem)?,
+            }
+        }
+        Ok(false)
+    }
+
+    /// `None` means that the file has vanished.
+    fn stored_block(&mut self, wanted: Range<u64>) -> Result<Option<Bytes>> {
+        if let Some(stored) = self.received.as_ref().and_then(|received| received.slice(&wanted)) {
+            return Ok(Some(stored));
+        }
+        self.received = None;
+        let Some(mut request) = self.requests.pop_front() else { return Ok(None) };
+        let answer = async { (&mut request.task).await.map_err(|cause| Error::Internal(cause.to_string()))? };
+        let Some(bytes) = self.database.store().call().wait(answer)? else { return Ok(None) };
+        while self.requests.len() < REQUESTS_AHEAD && !self.unrequested.is_empty() {
+            self.request(REQUEST_BYTES)?;
+        }
+        Ok(self.received.insert(Tail { start: request.start, bytes }).slice(&wanted))
+    }
+
+    fn lose_block(&self, block: usize, problem: &str) -> Result<()> {
+        let index = index_of(&self.open)?;
+        let end = (block + 1 < index.len()).then(|| [index.first_key(block + 1), &[0]].concat());
+        let keys = KeyRange { start: index.first_key(block).to_vec(), end }.intersect(&self.sst.keys);
+        let problem = format!("has a block ({block}, at byte {}) that {problem}", index.bytes_of(block).start);
+        self.database.lose(self.sst, (DamageKind::SstCorrupt, problem), keys)
+    }
+}
+
+fn index_of(open: &OpenSst) -> Result<&Index> {
+    open.index.as_ref().ok_or_else(|| Error::Internal("an SST under an unknown key was scanned".into()))
+}

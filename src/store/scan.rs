@@ -1,0 +1,166 @@
+//! Merges the WAL and the sorted runs into the live rows of a key range.
+
+use std::cmp::Reverse;
+use std::ops::Range;
+
+use super::block::Version;
+use super::run_cursor::RunCursor;
+use super::wal::Memtable;
+use super::{Database, KeyRange};
+use crate::error::Result;
+
+/// A row that is valid until its scan moves on.
+#[derive(Debug, Clone, Copy)]
+pub struct Row<'a> {
+    pub key: &'a [u8],
+    pub value: &'a [u8],
+    pub seq: u64,
+    /// `value` is only the newest merge operand; the real value needs the writer's merge operator.
+    pub needs_merge: bool,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct OwnedRow {
+    pub key: Vec<u8>,
+    pub value: Vec<u8>,
+    pub seq: u64,
+    pub needs_merge: bool,
+}
+
+impl From<Row<'_>> for OwnedRow {
+    fn from(row: Row<'_>) -> Self {
+        Self { key: row.key.into(), value: row.value.into(), seq: row.seq, needs_merge: row.needs_merge }
+    }
+}
+
+impl OwnedRow {
+    pub fn as_row(&self) -> Row<'_> {
+        Row { key: &self.key, value: &self.value, seq: self.seq, needs_merge: self.needs_merge }
+    }
+}
+
+enum Source<'db> {
+    Wal { table: &'db Memtable, current: usize, rest: Range<usize> },
+    Run(Box<RunCursor<'db>>),
+}
+
+impl Source<'_> {
+    #[inline]
+    fn advance(&mut self) -> Result<bool> {
+        match self {
+            Self::Wal { current, rest, .. } => Ok(rest.next().map(|next| *current = next).is_some()),
+            Self::Run(cursor) => cursor.advance(),
+        }
+    }
+
+    #[inline]
+    fn current(&self) -> (&[u8], &[u8], Version) {
+        match self {
+            Self::Wal { table, current, .. } => table.get(*current),
+            Self::Run(cursor) => (cursor.block.key(), cursor.block.value(), cursor.block.version),
+        }
+    }
+
+    #[inline]
+    fn order(&self) -> (&[u8], Reverse<u64>) {
+        let (key, _, version) = self.current();
+        (key, Reverse(version.seq))
+    }
+}
+
+enum State {
+    Unstarted,
+    /// The first source's row has been handed out.
+    Consumed,
+    /// The first source's row is the next to hand out.
+    Ready,
+}
+
+pub struct Scan<'db> {
+    database: &'db Database,
+    /// In [`Source::order`] once started. Sources are few, so a sorted list beats a heap.
+    sources: Vec<Source<'db>>,
+    state: State,
+    last_key: Vec<u8>,
+    rows: u64,
+}
+
+impl<'db> Scan<'db> {
+    pub(super) fn new(database: &'db Database, range: KeyRange) -> Result<Self> {
+        let table = &database.memtable;
+        let rest = table.rows_before(Some(&range.start))..table.rows_before(range.end.as_deref());
+        let mut sources = vec![Source::Wal { table, current: 0, rest }];
+        for run in &database.runs {
+            sources.push(Source::Run(Box::new(RunCursor::new(database, run, &range)?)));
+        }
+        Ok(Self { database, sources, state: State::Unstarted, last_key: Vec::new(), rows: 0 })
+    }
+
+    #[inline]
+    pub fn next_row(&mut self) -> Result<Option<Row<'_>>> {
+        self.settle()?;
+        self.state = State::Consumed;
+        Ok(self.front())
+    }
+
+    /// The row that [`Scan::next_row`] will return.
+    #[inline]
+    pub fn peek(&mut self) -> Result<Option<Row<'_>>> {
+        self.settle()?;
+        Ok(self.front())
+    }
+
+    #[inline]
+    fn front(&self) -> Option<Row<'_>> {
+        let (key, value, version) = self.sources.first()?.current();
+        Some(version.row(key, value))
+    }
+
+    /// Brings the newest version of the next live key to the front.
+    fn settle(&mut self) -> Result<()> {
+        match self.state {
+            State::Ready => return Ok(()),
+            State::Unstarted => self.start()?,
+            State::Consumed => self.skip_key()?,
+        }
+        while self.sources.first().is_some_and(|source| source.current().2.is_tombstone()) {
+            self.skip_key()?;
+        }
+        self.state = State::Ready;
+        Ok(())
+    }
+
+    fn start(&mut self) -> Result<()> {
+        for mut source in std::mem::take(&mut self.sources) {
+            if source.advance()? {
+                self.sources.push(source);
+            }
+        }
+        self.sources.sort_by(|a, b| a.order().cmp(&b.order()));
+        Ok(())
+    }
+
+    fn skip_key(&mut self) -> Result<()> {
+        let Some(first) = self.sources.first() else { return Ok(()) };
+        first.current().0.clone_into(&mut self.last_key);
+        // Rows in the WAL cross no block boundary, where the call is checked otherwise.
+        self.rows += 1;
+        if self.rows % 4096 == 0 {
+            self.database.store().call().check()?;
+        }
+        loop {
+            if self.sources[0].advance()? {
+                let mut at = 0;
+                while at + 1 < self.sources.len() && self.sources[at + 1].order() < self.sources[at].order() {
+                    self.sources.swap(at, at + 1);
+                    at += 1;
+                }
+            } else {
+                self.sources.remove(0);
+            }
+            if self.sources.first().is_none_or(|source| source.current().0 != self.last_key) {
+                return Ok(());
+            }
+        }
+    }
+}

@@ -1,0 +1,192 @@
+//! The parts of an SST file: data blocks, filter, index, statistics, description and footer.
+//!
+//! WAL files have the same layout. Errors here complete a sentence that starts with the file's name.
+
+use std::io::Read;
+use std::ops::Range;
+
+use bytes::Bytes;
+use slatedb::config::CompressionCodec;
+use slatedb::manifest::SsTableInfo;
+
+use super::flatbuffer::{Table, Tables};
+use super::{EncryptionKey, Sealing};
+
+const FOOTER_BYTES: usize = 10;
+
+/// The description near the end of the file. It is never encrypted.
+#[derive(Debug, Clone)]
+pub(super) struct Layout {
+    pub format: u16,
+    pub first_key: Option<Bytes>,
+    pub last_key: Option<Bytes>,
+    pub filter: Range<u64>,
+    pub index: Range<u64>,
+    pub statistics: Range<u64>,
+    codec: Option<CompressionCodec>,
+}
+
+/// The last bytes of a file, which may be all of it.
+#[derive(Clone)]
+pub(super) struct Tail {
+    pub start: u64,
+    pub bytes: Bytes,
+}
+
+impl Tail {
+    pub fn slice(&self, range: &Range<u64>) -> Option<Bytes> {
+        let start = usize::try_from(range.start.checked_sub(self.start)?).ok()?;
+        let end = usize::try_from(range.end.checked_sub(self.start)?).ok()?;
+        (start <= end && end <= self.bytes.len()).then(|| self.bytes.slice(start..end))
+    }
+}
+
+impl Layout {
+    pub fn read(tail: &Tail) -> Result<Self, String> {
+        let cut = || "is cut short or overwritten: it does not end in an SST footer".to_owned();
+        let (body, &[a, b, c, d, e, f, g, h, high, low]) =
+            tail.bytes.split_last_chunk::<FOOTER_BYTES>().ok_or_else(cut)?;
+        let start = u64::from_be_bytes([a, b, c, d, e, f, g, h]);
+        let description = tail.slice(&(start..tail.start + body.len() as u64)).ok_or_else(cut)?;
+        let description = checked(description).ok_or("has a description that fails its checksum")?;
+        let format = u16::from_be_bytes([high, low]);
+        if !matches!(format, 1 | 2) {
+            return Err(format!("says it has SST format {format}; only 1 and 2 are known"));
+        }
+        Self::parse(&description, format).ok_or_else(|| "has a description that does not parse".into())
+    }
+
+    fn parse(description: &[u8], format: u16) -> Option<Self> {
+        let table = Table::root(description)?;
+        let section = |field: usize| {
+            let start = u64::from_le_bytes(table.number(field)?);
+            Some(start..start.checked_add(u64::from_le_bytes(table.number(field + 1)?))?)
+        };
+        let codec = match table.number(5)? {
+            [0] => None,
+            [1] => Some(CompressionCodec::Snappy),
+            [2] => Some(CompressionCodec::Zlib),
+            [3] => Some(CompressionCodec::Lz4),
+            [4] => Some(CompressionCodec::Zstd),
+            _ => return None,
+        };
+        Some(Self {
+            format,
+            first_key: table.bytes(0).map(Bytes::copy_from_slice),
+            last_key: table.bytes(7).map(Bytes::copy_from_slice),
+            index: section(1)?,
+            filter: section(3)?,
+            statistics: section(8)?,
+            codec,
+        })
+    }
+
+    /// Manifests carry no checksum, so their copy of the description is compared with this one.
+    pub fn agrees_with(&self, copy: &SsTableInfo) -> bool {
+        let same = |own: &Range<u64>, start: u64, len: u64| (own.start, own.end - own.start) == (start, len);
+        same(&self.index, copy.index_offset, copy.index_len)
+            && same(&self.filter, copy.filter_offset, copy.filter_len)
+            && self.codec == copy.compression_codec
+            && self.first_key == copy.first_entry
+            && (copy.last_entry.is_none() || self.last_key == copy.last_entry)
+    }
+
+    pub fn data_end(&self) -> u64 {
+        if self.filter.is_empty() { self.index.start } else { self.filter.start }
+    }
+
+    /// Checks, decrypts and decompresses one stored block.
+    pub fn unpack(&self, stored: Bytes, key: Option<&EncryptionKey>) -> Result<Bytes, &'static str> {
+        let mut block = checked(stored).ok_or("fails its checksum")?;
+        if let Some(key) = key {
+            block = key.decrypt(&block).ok_or("does not decrypt")?.into();
+        }
+        let expanded = match self.codec {
+            None => return Ok(block),
+            Some(CompressionCodec::Snappy) => snap::raw::Decoder::new().decompress_vec(&block).ok(),
+            Some(CompressionCodec::Lz4) => lz4_flex::block::decompress_size_prepended(&block).ok(),
+            Some(CompressionCodec::Zstd) => zstd::stream::decode_all(&block[..]).ok(),
+            Some(_) => {
+                let mut plain = Vec::new();
+                flate2::read::ZlibDecoder::new(&block[..]).read_to_end(&mut plain).ok().map(|_| plain)
+            }
+        };
+        expanded.map(Bytes::from).ok_or("does not decompress")
+    }
+
+    /// Reads the index, and learns from it how the file is sealed. Under an unknown key there is none.
+    pub fn read_index(&self, tail: &Tail, key: Option<&EncryptionKey>) -> Result<(Sealing, Option<Index>), String> {
+        let stored = tail.slice(&self.index).ok_or("has an index outside the file")?;
+        checked(stored.clone()).ok_or("has an index that fails its checksum")?;
+        let attempt = |key| Index::parse(self.unpack(stored.clone(), key).ok()?, self.data_end());
+        if let Some(index) = key.and_then(|key| attempt(Some(key))) {
+            return Ok((Sealing::Encrypted, Some(index)));
+        }
+        Ok(attempt(None).map_or((Sealing::UnknownKey, None), |index| (Sealing::Plain, Some(index))))
+    }
+}
+
+/// The bytes before a trailing CRC-32, if it matches.
+pub(super) fn checked(stored: Bytes) -> Option<Bytes> {
+    let (data, checksum) = stored.split_last_chunk::<4>()?;
+    (crc32fast::hash(data) == u32::from_be_bytes(*checksum)).then(|| stored.slice(..data.len()))
+}
+
+/// Where each data block lies, and a key at or before its first row.
+pub(super) struct Index {
+    blocks: Vec<BlockEntry>,
+    keys: Vec<u8>,
+}
+
+struct BlockEntry {
+    start: u64,
+    len: u32,
+    key_end: u32,
+}
+
+impl Index {
+    fn parse(bytes: Bytes, data_end: u64) -> Option<Self> {
+        let entries: Tables = Table::root(&bytes)?.tables(0)?;
+        let offset = |position: usize| match position == entries.len {
+            true => Some(data_end),
+            false => entries.get(position)?.number(0).map(u64::from_le_bytes),
+        };
+        let mut index = Self { blocks: Vec::with_capacity(entries.len), keys: Vec::new() };
+        let mut start = offset(0).filter(|&first| first == 0)?;
+        for position in 0..entries.len {
+            let (entry, next) = (entries.get(position)?, offset(position + 1)?);
+            let room = u32::try_from(next.checked_sub(start)?).ok()?;
+            // An aligned block records its own length, since padding follows it.
+            let len = Some(u32::from_le_bytes(entry.number(2)?)).filter(|&len| len > 0).unwrap_or(room);
+            index.keys.extend_from_slice(entry.bytes(1)?);
+            let key_end = u32::try_from(index.keys.len()).ok()?;
+            index.blocks.push(BlockEntry { start, len: len.min(room), key_end });
+            start = next;
+        }
+        Some(index)
+    }
+
+    pub fn len(&self) -> usize {
+        self.blocks.len()
+    }
+
+    pub fn bytes_of(&self, block: usize) -> Range<u64> {
+        let entry = &self.blocks[block];
+        entry.start..entry.start + u64::from(entry.len)
+    }
+
+    pub fn first_key(&self, block: usize) -> &[u8] {
+        let start = block.checked_sub(1).map_or(0, |before| self.blocks[before].key_end);
+        &self.keys[start as usize..self.blocks[block].key_end as usize]
+    }
+
+    /// The number of blocks whose first key is below `key`.
+    pub fn blocks_before(&self, key: &[u8]) -> usize {
+        let (mut low, mut high) = (0, self.len());
+        while low < high {
+            let middle = low.midpoint(high);
+            if self.first_key(middle) < key { low = middle + 1 } else { high = middle }
+        }
+        low
+    }
+}

@@ -1,0 +1,154 @@
+//! Lets SlateDB 0.13, which speaks `object_store` 0.12, use our client and its credentials.
+
+use std::fmt;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use async_trait::async_trait;
+use futures::stream::BoxStream;
+use futures::{StreamExt, TryStreamExt};
+use object_store as new;
+use slatedb_rocklake::object_store as old;
+
+use crate::error::Error;
+use crate::store::Store;
+
+#[derive(Clone)]
+pub(super) struct Bridge {
+    store: Store,
+    /// SlateDB wraps store errors beyond recognition, so the last one is kept here.
+    last_failure: Arc<Mutex<Option<Error>>>,
+}
+
+impl Bridge {
+    pub fn new(store: &Store) -> Self {
+        Self { store: store.clone(), last_failure: Arc::default() }
+    }
+
+    pub fn last_failure(&self) -> Option<Error> {
+        self.last_failure.lock().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+
+    /// SlateDB retries forever on any error but these, and our client has already retried.
+    fn error(&self, error: new::Error) -> old::Error {
+        match error {
+            new::Error::NotFound { path, source } => old::Error::NotFound { path, source },
+            new::Error::AlreadyExists { path, source } => old::Error::AlreadyExists { path, source },
+            new::Error::Precondition { path, source } => old::Error::Precondition { path, source },
+            new::Error::NotImplemented { .. } => old::Error::NotImplemented,
+            other => {
+                let failure = self.store.failure(self.store.root().path(), &other);
+                *self.last_failure.lock().unwrap_or_else(PoisonError::into_inner) = Some(failure.clone());
+                old::Error::NotSupported { source: failure.into() }
+            }
+        }
+    }
+}
+
+fn new_path(path: &old::path::Path) -> old::Result<new::path::Path> {
+    new::path::Path::parse(path).map_err(|cause| old::Error::NotSupported { source: cause.into() })
+}
+
+fn old_meta(meta: new::ObjectMeta) -> old::Result<old::ObjectMeta> {
+    let new::ObjectMeta { location, last_modified, size, e_tag, version } = meta;
+    let location =
+        old::path::Path::parse(location).map_err(|cause| old::Error::NotSupported { source: cause.into() })?;
+    Ok(old::ObjectMeta { location, last_modified, size, e_tag, version })
+}
+
+#[async_trait]
+impl old::ObjectStore for Bridge {
+    async fn put_opts(
+        &self,
+        path: &old::path::Path,
+        payload: old::PutPayload,
+        options: old::PutOptions,
+    ) -> old::Result<old::PutResult> {
+        // A writer that neither compacts nor collects only ever creates objects.
+        if matches!(options.mode, old::PutMode::Update(_)) {
+            return Err(old::Error::NotImplemented);
+        }
+        let mut translated = new::PutOptions::from(new::PutMode::Create);
+        // SlateDB marks each object, to recognise its own write after a lost response.
+        for (name, value) in &options.attributes {
+            if let old::Attribute::Metadata(name) = name {
+                translated.attributes.insert(new::Attribute::Metadata(name.clone()), value.to_string().into());
+            }
+        }
+        let put = self.store.client.objects.put_opts(&new_path(path)?, payload.into_iter().collect(), translated).await;
+        put.map(|put| old::PutResult { e_tag: put.e_tag, version: put.version }).map_err(|cause| self.error(cause))
+    }
+
+    async fn get_opts(&self, path: &old::path::Path, options: old::GetOptions) -> old::Result<old::GetResult> {
+        let range = options.range.map(|range| match range {
+            old::GetRange::Bounded(range) => new::GetRange::Bounded(range),
+            old::GetRange::Offset(offset) => new::GetRange::Offset(offset),
+            old::GetRange::Suffix(length) => new::GetRange::Suffix(length),
+        });
+        let translated = new::GetOptions { range, head: options.head, ..Default::default() };
+        let got = self
+            .store
+            .client
+            .objects
+            .get_opts(&new_path(path)?, translated)
+            .await
+            .map_err(|cause| self.error(cause))?;
+        let (meta, range, mut attributes) = (old_meta(got.meta.clone())?, got.range.clone(), old::Attributes::new());
+        for (name, value) in &got.attributes {
+            if let new::Attribute::Metadata(name) = name {
+                attributes.insert(old::Attribute::Metadata(name.clone()), value.to_string().into());
+            }
+        }
+        let bridge = self.clone();
+        let body = got.into_stream().map_err(move |cause| bridge.error(cause)).boxed();
+        Ok(old::GetResult { payload: old::GetResultPayload::Stream(body), meta, range, attributes })
+    }
+
+    fn list(&self, prefix: Option<&old::path::Path>) -> BoxStream<'static, old::Result<old::ObjectMeta>> {
+        let bridge = self.clone();
+        match prefix.map(new_path).transpose() {
+            Ok(prefix) => {
+                let listing = self.store.client.objects.list(prefix.as_ref());
+                listing.map(move |meta| old_meta(meta.map_err(|cause| bridge.error(cause))?)).boxed()
+            }
+            Err(error) => futures::stream::iter([Err(error)]).boxed(),
+        }
+    }
+
+    // A repair has no business with the rest.
+
+    async fn put_multipart_opts(
+        &self,
+        _: &old::path::Path,
+        _: old::PutMultipartOptions,
+    ) -> old::Result<Box<dyn old::MultipartUpload>> {
+        Err(old::Error::NotImplemented)
+    }
+
+    async fn delete(&self, _: &old::path::Path) -> old::Result<()> {
+        Err(old::Error::NotImplemented)
+    }
+
+    async fn list_with_delimiter(&self, _: Option<&old::path::Path>) -> old::Result<old::ListResult> {
+        Err(old::Error::NotImplemented)
+    }
+
+    async fn copy(&self, _: &old::path::Path, _: &old::path::Path) -> old::Result<()> {
+        Err(old::Error::NotImplemented)
+    }
+
+    async fn copy_if_not_exists(&self, _: &old::path::Path, _: &old::path::Path) -> old::Result<()> {
+        Err(old::Error::NotImplemented)
+    }
+}
+
+impl fmt::Display for Bridge {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.store.root().fmt(out)
+    }
+}
+
+impl fmt::Debug for Bridge {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, out)
+    }
+}

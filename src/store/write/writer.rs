@@ -1,0 +1,110 @@
+//! SlateDB's writer, in RockLake's own version: RockLake cannot open what later versions leave behind.
+
+use std::future::Future;
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use slatedb_rocklake::config::{CheckpointOptions, CheckpointScope};
+use slatedb_rocklake::{BlockTransformer, CloseReason, Db, ErrorKind, Settings, WriteBatch};
+
+use super::bridge::Bridge;
+use crate::error::{Error, Result};
+use crate::store::{Call, EncryptionKey, Store};
+
+/// Opening replays the whole WAL, one file at a time. Single requests have their own, shorter limits.
+const STEP_LIMIT: Duration = Duration::from_secs(600);
+
+/// A key, and its new value or `None` to delete it.
+pub type Change = (Vec<u8>, Option<Vec<u8>>);
+
+pub struct Writer {
+    db: Db,
+    call: Call,
+    bridge: Bridge,
+}
+
+impl Writer {
+    /// Fences every other writer. With a wrong key this would lock the database, so read it first.
+    pub fn open(store: &Store, key: Option<&EncryptionKey>) -> Result<Self> {
+        let settings = Settings {
+            // The server compacts and collects. Without a compactor, a full level 0 would block us forever.
+            compactor_options: None,
+            garbage_collector_options: None,
+            l0_max_ssts: 1 << 20,
+            l0_max_ssts_per_key: 1 << 20,
+            flush_interval: Some(Duration::from_millis(5)),
+            manifest_update_timeout: Duration::from_secs(20),
+            ..Settings::default()
+        };
+        let root = slatedb_rocklake::object_store::path::Path::parse(store.root().path());
+        let bridge = Bridge::new(store);
+        let mut builder =
+            Db::builder(root.map_err(|cause| Error::Internal(cause.to_string()))?, Arc::new(bridge.clone()))
+                .with_settings(settings);
+        if let Some(key) = key {
+            builder = builder.with_block_transformer(Arc::new(key.clone()));
+        }
+        let db = step(store.call(), &bridge, builder.build())?;
+        Ok(Self { db, call: store.call().clone(), bridge })
+    }
+
+    /// Keeps the exact present state on storage until the checkpoint expires.
+    pub fn checkpoint(&self, name: &str, lifetime: Duration) -> Result<uuid::Uuid> {
+        let options = CheckpointOptions { lifetime: Some(lifetime), source: None, name: Some(name.into()) };
+        Ok(step(&self.call, &self.bridge, self.db.create_checkpoint(CheckpointScope::All, &options))?.id)
+    }
+
+    /// One atomic batch, durable on return. Once begun it is not interrupted, so that its outcome is known.
+    pub fn write(&self, changes: impl IntoIterator<Item = Change>) -> Result<()> {
+        let mut batch = WriteBatch::new();
+        for (key, value) in changes {
+            match value {
+                Some(value) => batch.put(key, value),
+                None => batch.delete(key),
+            }
+        }
+        self.call.check()?;
+        step(&self.call.unstoppable(), &self.bridge, self.db.write(batch)).map(drop)
+    }
+}
+
+impl Drop for Writer {
+    fn drop(&mut self) {
+        // What was written is durable in the WAL, so a failure to tidy up loses nothing.
+        let _ = step(&self.call.unstoppable(), &self.bridge, self.db.close());
+    }
+}
+
+fn step<T>(call: &Call, bridge: &Bridge, work: impl Future<Output = Result<T, slatedb_rocklake::Error>>) -> Result<T> {
+    call.wait(async {
+        let outcome = tokio::time::timeout(STEP_LIMIT, work).await;
+        let outcome = outcome
+            .map_err(|_| Error::Unreachable(format!("SlateDB's writer for {bridge} did not answer. Try again.")))?;
+        outcome.map_err(|cause| match (cause.kind(), bridge.last_failure()) {
+            (ErrorKind::Closed(CloseReason::Fenced), _) => Error::Refused(format!(
+                "another writer opened {bridge} meanwhile. Stop the RockLake server, then try again."
+            )),
+            (_, Some(failure)) => failure,
+            (_, None) => {
+                Error::Damaged(format!("SlateDB's writer failed on {bridge}: {cause}. Run rocklake_verify()."))
+            }
+        })
+    })
+}
+
+#[async_trait]
+impl BlockTransformer for EncryptionKey {
+    async fn encode(&self, block: Bytes) -> Result<Bytes, slatedb_rocklake::Error> {
+        self.encrypt(&block)
+            .map(Bytes::from)
+            .ok_or_else(|| slatedb_rocklake::Error::data("the block is too large to encrypt".into()))
+    }
+
+    async fn decode(&self, block: Bytes) -> Result<Bytes, slatedb_rocklake::Error> {
+        self.decrypt(&block)
+            .map(Bytes::from)
+            .ok_or_else(|| slatedb_rocklake::Error::data("the block does not decrypt".into()))
+    }
+}
