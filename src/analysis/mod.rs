@@ -1,0 +1,1 @@
+//! The catalog as DuckLake's tables, and differences between two of its states.

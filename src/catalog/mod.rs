@@ -1,0 +1,22 @@
+//! RockLake's format: keys, rows, key text, lifetimes and paths.
+
+pub mod entities;
+mod entity;
+mod header;
+mod json;
+mod key_text;
+mod lifetime;
+mod message;
+mod open;
+pub mod paths;
+pub mod system;
+mod value;
+
+pub use entity::{Entity, Form, KeyPart, Part, Stored, classify};
+pub use header::{Header, Slot, parse_time};
+pub use json::{REDACTED, decoded_json, is_sensitive};
+pub use key_text::{Selector, key_text};
+pub use lifetime::{Coverage, Lifetime};
+pub use message::{Field, Fields};
+pub use open::{Catalog, SnapshotChoice, Source};
+pub use value::{Decoded, counter_value, enveloped, payload, version_value};

@@ -1,0 +1,39 @@
+//! DuckLake's rule for where a file is: the data path, then the schema's, the table's and the file's.
+
+use super::{Field, Fields};
+
+/// Appends a row's `path` to `base`, or replaces `base` with it.
+pub fn resolve<R: Fields + ?Sized>(base: &str, row: &R) -> String {
+    let Field::Text(path) = row.field("path") else { return base.to_owned() };
+    let is_relative = match row.field("path_is_relative") {
+        Field::Bool(flag) => flag,
+        _ => looks_relative(path),
+    };
+    if is_relative || path.is_empty() { format!("{base}{path}") } else { path.to_owned() }
+}
+
+pub fn looks_relative(path: &str) -> bool {
+    !path.starts_with('/') && !path.contains("://")
+}
+
+/// DuckLake adds the slash that a data path lacks.
+pub fn as_directory(path: &str) -> String {
+    if path.ends_with('/') { path.to_owned() } else { format!("{path}/") }
+}
+
+pub fn file_name(path: &str) -> &str {
+    path.rsplit(['/', '\\']).next().unwrap_or(path)
+}
+
+/// Whether this is a kind of file that a lake keeps rows or deletes in.
+pub fn is_lake_file(path: &str) -> bool {
+    path.rsplit_once('.')
+        .is_some_and(|(_, ending)| ["parquet", "puffin"].iter().any(|known| ending.eq_ignore_ascii_case(known)))
+}
+
+/// A stored path for messages, without a password or signed query that its URL may hold.
+pub fn without_credentials(path: &str) -> String {
+    let Some((scheme, rest)) = path.split_once("://") else { return path.to_owned() };
+    let rest = rest.split_once('@').filter(|(user, _)| user.contains(':')).map_or(rest, |(_, host)| host);
+    format!("{scheme}://{}", rest.split('?').next().unwrap_or(rest))
+}

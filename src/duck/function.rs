@@ -1,0 +1,52 @@
+//! The description of one SQL table function.
+
+use std::sync::{Mutex, PoisonError};
+
+use super::{Arguments, Column, Parameter, Rows};
+use crate::error::Result;
+use crate::store::Call;
+
+pub struct Function {
+    pub name: &'static str,
+    /// One sentence, for the function list.
+    pub summary: &'static str,
+    pub positional: Option<Parameter>,
+    /// Groups of named parameters, so that functions can share a group.
+    pub named: &'static [&'static [Parameter]],
+    pub columns: Columns,
+    /// Runs on its own thread. If the writer compacts files away before its first batch, it runs again.
+    pub run: fn(&Request, &mut Rows) -> Result<()>,
+}
+
+pub enum Columns {
+    Fixed(&'static [Column]),
+    /// Chosen at bind time, which also serves `EXPLAIN`: no I/O here.
+    ByArguments(fn(&Arguments) -> Result<&'static [Column]>),
+}
+
+impl Function {
+    pub fn named_parameters(&self) -> impl Iterator<Item = &'static Parameter> {
+        self.named.iter().copied().flatten()
+    }
+}
+
+/// One execution of a function.
+pub struct Request<'a> {
+    pub call: &'a Call,
+    pub arguments: &'a Arguments,
+    pub defaults: &'a Defaults,
+}
+
+/// The arguments that `rocklake_use` set for one DuckDB instance.
+#[derive(Default)]
+pub struct Defaults(Mutex<Arguments>);
+
+impl Defaults {
+    pub fn get(&self) -> Arguments {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+
+    pub fn set(&self, arguments: Arguments) {
+        *self.0.lock().unwrap_or_else(PoisonError::into_inner) = arguments;
+    }
+}

@@ -1,0 +1,43 @@
+//! A status line on the terminal for calls that take a while. DuckDB's C API has no progress hook.
+
+use std::io::{IsTerminal, Write};
+use std::time::{Duration, Instant};
+
+use crate::store::Control;
+
+const QUIET_START: Duration = Duration::from_secs(2);
+const REDRAW: Duration = Duration::from_millis(250);
+const ERASE_LINE: &str = "\r\x1b[K";
+
+pub(super) struct Progress {
+    function: &'static str,
+    started: Instant,
+    drawn: Option<Instant>,
+}
+
+impl Progress {
+    pub fn new(function: &'static str) -> Self {
+        Self { function, started: Instant::now(), drawn: None }
+    }
+
+    pub fn update(&mut self, control: &Control) {
+        let elapsed = self.started.elapsed();
+        let is_due = elapsed >= QUIET_START && self.drawn.is_none_or(|drawn| drawn.elapsed() >= REDRAW);
+        if is_due && std::io::stderr().is_terminal() {
+            self.drawn = Some(Instant::now());
+            let (stage, mebibytes) = (control.stage(), control.bytes_read() >> 20);
+            show(&format!("{}: {stage}, {mebibytes} MiB read, {} s\r", self.function, elapsed.as_secs()));
+        }
+    }
+
+    pub fn erase(&mut self) {
+        if self.drawn.take().is_some() {
+            show("");
+        }
+    }
+}
+
+fn show(line: &str) {
+    // A closed terminal must not fail the query.
+    let _ = write!(std::io::stderr(), "{ERASE_LINE}{line}");
+}

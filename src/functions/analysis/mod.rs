@@ -1,0 +1,3 @@
+use crate::duck::Function;
+
+pub static ALL: &[&Function] = &[];

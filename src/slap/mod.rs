@@ -1,0 +1,1 @@
+//! Slap's stored layout.
