@@ -1,0 +1,39 @@
+import os
+
+import pytest
+import support
+
+
+@pytest.fixture(autouse=True)
+def no_ambient_settings(monkeypatch):
+    for name in list(os.environ):
+        if name.startswith(("AWS_", "AZURE_", "GOOGLE_", "ROCKLAKE_")) and name != "ROCKLAKE_BIN":
+            monkeypatch.delenv(name)
+
+
+@pytest.fixture
+def db():
+    with support.connect() as connection:
+        yield connection
+
+
+@pytest.fixture
+def healthy(db, tmp_path):
+    """A sound lake, in use by `db`."""
+    return support.use(db, support.lake("healthy", tmp_path / "healthy"))
+
+
+@pytest.fixture
+def demo(db, tmp_path):
+    """The demo's damaged lake, in use by `db`."""
+    return support.use(db, support.lake("demo", tmp_path / "demo"))
+
+
+@pytest.fixture
+def real(db, tmp_path):
+    """Unpacks a lake that RockLake wrote and puts it in use by `db`."""
+
+    def unpack_and_use(name, data=True):
+        return support.use(db, support.unpack(name, tmp_path), data, support.key_of(name))
+
+    return unpack_and_use

@@ -1,0 +1,49 @@
+//! The lake builder's command line, for the demo, the tests and the benchmark.
+
+// The Rust tests use other parts of the builder than these commands do.
+#[allow(dead_code)]
+mod builder;
+mod foreign;
+mod script;
+
+use std::io::stdin;
+use std::path::Path;
+use std::process::ExitCode;
+
+use builder::{Lake, Layout, Outcome};
+use rocklake_doctor::store::EncryptionKey;
+
+const USAGE: &str = "usage: lake COMMAND DIRECTORY [--key HEX] [--wal-only]
+  healthy  write a sound lake to DIRECTORY/catalog and DIRECTORY/data
+  demo     the same, with faults planted
+  build    the same, from the JSON list of steps on standard input (see script.rs)
+  edit     commit [[key, value or null], ...] in hex, from standard input, to the database at DIRECTORY";
+
+fn main() -> ExitCode {
+    let arguments: Vec<String> = std::env::args().skip(1).collect();
+    match run(&arguments) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("{error}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn run(arguments: &[String]) -> Outcome<()> {
+    let [command, directory, flags @ ..] = arguments else { return Err(USAGE.into()) };
+    let value_of = |name: &str| flags.iter().skip_while(|flag| *flag != name).nth(1);
+    let layout = Layout {
+        key: value_of("--key").map(|key| EncryptionKey::from_hex(key)).transpose()?,
+        wal_only: flags.iter().any(|flag| flag == "--wal-only"),
+    };
+    let directory = Path::new(directory);
+    match command.as_str() {
+        "healthy" => Lake::healthy().write(directory, &layout),
+        "demo" => Lake::demo().write(directory, &layout),
+        "build" => script::build(serde_json::from_reader(stdin())?).write(directory, &layout),
+        "edit" => builder::commit_batches(directory, &layout, [script::changes(serde_json::from_reader(stdin())?)?]),
+        "foreign" => foreign::run(directory, flags),
+        _ => Err(USAGE.into()),
+    }
+}
