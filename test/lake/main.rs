@@ -4,11 +4,13 @@
 #[allow(dead_code)]
 mod builder;
 mod foreign;
+mod scale;
 mod script;
 
 use std::io::stdin;
 use std::path::Path;
 use std::process::ExitCode;
+use std::time::Duration;
 
 use builder::{Lake, Layout, Outcome};
 use rocklake_doctor::store::EncryptionKey;
@@ -17,7 +19,11 @@ const USAGE: &str = "usage: lake COMMAND DIRECTORY [--key HEX] [--wal-only]
   healthy  write a sound lake to DIRECTORY/catalog and DIRECTORY/data
   demo     the same, with faults planted
   build    the same, from the JSON list of steps on standard input (see script.rs)
-  edit     commit [[key, value or null], ...] in hex, from standard input, to the database at DIRECTORY";
+  edit     commit [[key, value or null], ...] in hex, from standard input, to the database at DIRECTORY
+  generate write a large sound catalog: [--tables 2000] [--files 200000] [--snapshots 20000] [--statistics]
+           [--data], which adds data files of the right sizes that hold only zeros
+  churn    write a sound lake without pause, until standard input ends or [--seconds 60] have passed
+  floor    time a bare SlateDB scan of the generated catalog at DIRECTORY";
 
 fn main() -> ExitCode {
     let arguments: Vec<String> = std::env::args().skip(1).collect();
@@ -33,9 +39,11 @@ fn main() -> ExitCode {
 fn run(arguments: &[String]) -> Outcome<()> {
     let [command, directory, flags @ ..] = arguments else { return Err(USAGE.into()) };
     let value_of = |name: &str| flags.iter().skip_while(|flag| *flag != name).nth(1);
+    let is_set = |name: &str| flags.iter().any(|flag| flag == name);
+    let number = |name: &str, default: u64| value_of(name).map_or(Ok(default), |text| text.parse());
     let layout = Layout {
         key: value_of("--key").map(|key| EncryptionKey::from_hex(key)).transpose()?,
-        wal_only: flags.iter().any(|flag| flag == "--wal-only"),
+        wal_only: is_set("--wal-only"),
     };
     let directory = Path::new(directory);
     match command.as_str() {
@@ -44,6 +52,17 @@ fn run(arguments: &[String]) -> Outcome<()> {
         "build" => script::build(serde_json::from_reader(stdin())?).write(directory, &layout),
         "edit" => builder::commit_batches(directory, &layout, [script::changes(serde_json::from_reader(stdin())?)?]),
         "foreign" => foreign::run(directory, flags),
+        "generate" => {
+            let shape = scale::Shape {
+                tables: number("--tables", 2000)?.max(1),
+                files: number("--files", 200_000)?,
+                snapshots: number("--snapshots", 20_000)?,
+                file_statistics: is_set("--statistics"),
+            };
+            scale::generate(directory, &layout, shape, is_set("--data"))
+        }
+        "churn" => scale::churn(directory, &layout, Duration::from_secs(number("--seconds", 60)?)),
+        "floor" => scale::floor(directory),
         _ => Err(USAGE.into()),
     }
 }
