@@ -1,0 +1,123 @@
+"""Generates catalogs, and measures whole processes: start-up is in every figure, ours and RockLake's alike."""
+
+import json
+import os
+import shutil
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[1]
+CACHE = ROOT / "build/bench"
+MIB = 1 << 20
+
+
+@dataclass(frozen=True)
+class Lake:
+    name: str
+    tables: int
+    flags: tuple[str, ...] = ()
+
+    @property
+    def files(self) -> int:
+        return self.tables * 100
+
+    @property
+    def catalog(self) -> Path:
+        return CACHE / self.name / "catalog"
+
+    def mebibytes(self) -> float:
+        return sum(path.stat().st_size for path in self.catalog.rglob("*.sst")) / MIB
+
+
+@dataclass(frozen=True)
+class Cost:
+    seconds: float
+    cpu_seconds: float
+    peak_mib: float
+    output: str
+
+
+def run(command: Sequence[str | Path]) -> Cost:
+    cloud = ("AWS_", "AZURE_", "GOOGLE_", "ROCKLAKE_")
+    environment = {name: text for name, text in os.environ.items() if not name.startswith(cloud)}
+    started = time.perf_counter()
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env=environment) as process:
+        assert process.stdout
+        output = process.stdout.read()
+        _, status, usage = os.wait4(process.pid, 0)
+    seconds = time.perf_counter() - started
+    if status:
+        sys.exit(f"{' '.join(map(str, command))} failed:\n{output}")
+    peak = usage.ru_maxrss / (MIB if sys.platform == "darwin" else 1024)
+    return Cost(seconds, usage.ru_utime + usage.ru_stime, peak, output.strip())
+
+
+@dataclass(frozen=True)
+class Bench:
+    build: Path
+    repeats: int
+
+    def ready(self, lake: Lake) -> Path:
+        """The catalog, generated on first use."""
+        if not lake.catalog.exists():
+            print(f"generating {lake.name}", file=sys.stderr)
+            partial = CACHE / f"{lake.name}.partial"
+            shutil.rmtree(partial, ignore_errors=True)
+            size = ["--tables", lake.tables, "--files", lake.files, "--snapshots", lake.tables * 10]
+            run([self.build / "lake", "generate", partial, *map(str, size), *lake.flags])
+            partial.rename(lake.catalog.parent)
+        return lake.catalog
+
+    def median(self, once: Callable[[], Cost]) -> Cost:
+        """The median times and the highest memory. A run of over half a minute is not repeated."""
+        costs = [once()]
+        costs += [once() for _ in range(self.repeats - 1) if costs[0].seconds < 30]
+        return Cost(
+            statistics.median(cost.seconds for cost in costs),
+            statistics.median(cost.cpu_seconds for cost in costs),
+            max(cost.peak_mib for cost in costs),
+            costs[-1].output,
+        )
+
+    def sql(self, query: str) -> Cost:
+        extension = literal(self.build / "rocklake_doctor.duckdb_extension")
+        script = f"SET autoinstall_known_extensions = false; LOAD {extension}; {query}"
+        shell = Path(sys.executable).parent / "duckdb"
+        return self.median(lambda: run([shell, "-unsigned", "-list", "-noheader", "-c", script]))
+
+    def floor(self, lake: Lake) -> Cost:
+        return self.median(lambda: run([self.build / "lake", "floor", self.ready(lake)]))
+
+    def rocklake(self, binary: str, lake: Lake, *command: str) -> Cost:
+        def on_a_copy() -> Cost:
+            with tempfile.TemporaryDirectory(dir=CACHE) as scratch:
+                return run([binary, *command, "--catalog", shutil.copytree(self.ready(lake), Path(scratch, "copy"))])
+
+        return self.median(on_a_copy)
+
+    @contextmanager
+    def on_s3(self, lake: Lake) -> Iterator[tuple[str, Callable[[], dict[str, int]]]]:
+        """The arguments that reach the lake with 20 ms added to each request, and the requests of one run so far."""
+        command = [sys.executable, str(ROOT / "bench/slow_s3.py"), str(self.ready(lake).parent), "0.02"]
+        with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as server:
+
+            def requests() -> dict[str, int]:
+                assert server.stdout
+                print(file=server.stdin, flush=True)
+                return json.loads(server.stdout.readline())  # type: ignore[no-any-return]
+
+            assert server.stdout
+            endpoint = f"http://127.0.0.1:{int(server.stdout.readline())}"
+            options = f"MAP {{'endpoint': '{endpoint}', 'access_key_id': 'bench', 'secret_access_key': 'bench'}}"
+            yield f"catalog := 's3://lake/catalog', storage_options := {options}", requests
+
+
+def literal(text: object) -> str:
+    return "'" + str(text).replace("'", "''") + "'"

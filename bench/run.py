@@ -1,0 +1,152 @@
+"""Measures speed and memory, and prints each target with its figure. docs/performance.md has the method."""
+
+import argparse
+import json
+import os
+import sys
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+
+from measure import ROOT, Bench, Cost, Lake, literal
+
+STATISTICS = ("--statistics",)
+PLAIN = [Lake("tenth", 200), Lake("usual", 2000, ("--data",)), Lake("tenfold", 20_000)]
+WITH_STATISTICS = [Lake(f"{lake.name}-statistics", lake.tables, STATISTICS) for lake in PLAIN]
+WAL_ONLY = Lake("wal", 400, ("--wal-only",))
+# Every size has this table, with about a hundred files.
+TABLE_ID = 201
+
+
+class Targets:
+    def __init__(self, bench: Bench, sizes: int) -> None:
+        self.bench = bench
+        self.families = [PLAIN[:sizes], WITH_STATISTICS[:sizes]]
+        self.lakes = [lake for family in self.families for lake in family]
+        self.idle = bench.sql("SELECT 1")
+        self.missed = 0
+        self.floor = cache(bench.floor)
+        self.measured = cache(bench.sql)
+
+    def judge(self, target: str, figure: str, holds: bool) -> None:
+        self.missed += not holds
+        print(f"  {'ok' if holds else 'MISSED':<7}{target:<66}{figure}", flush=True)
+
+    def show(self, what: str, cost: Cost) -> None:
+        print(f"  {'':<7}{what:<66}{cost.seconds:.3f} s, {cost.cpu_seconds:.2f} s CPU", flush=True)
+
+    def local(self, lake: Lake, query: str) -> Cost:
+        return self.measured(f"SET VARIABLE place = {literal(self.bench.ready(lake))}; {query}")
+
+    def extra_mib(self, cost: Cost) -> float:
+        return cost.peak_mib - self.idle.peak_mib
+
+    def verified(self, lake: Lake) -> Cost:
+        return self.local(lake, verify_query("catalog := getvariable('place'), files := 'none'"))
+
+    def verify(self) -> None:
+        for lake in [*self.lakes, WAL_ONLY]:
+            ours, floor = self.verified(lake), self.floor(lake)
+            rows = json.loads(floor.output)["rows"]
+            self.show(f"verify {lake.name}: {rows:,} rows, {lake.mebibytes():.0f} MiB", ours)
+            ratio = ours.seconds / floor.seconds
+            self.judge("  within 1.3x of the floor", f"{ratio:.2f}x of {floor.seconds:.3f} s", ratio <= 1.3)
+            limit = 512 if lake.tables > 2000 else 128
+            extra = self.extra_mib(ours)
+            self.judge(f"  at most {limit} MiB above idle DuckDB", f"{extra:.0f} MiB", extra <= limit)
+        for family in self.families:
+            for smaller, larger in zip(family, family[1:], strict=False):
+                growth = self.verified(larger).seconds / self.verified(smaller).seconds
+                self.judge(f"verify {larger.name}: at most 12x {smaller.name}", f"{growth:.1f}x", growth <= 12)
+
+    def rocklake(self) -> None:
+        if not (binary := os.environ.get("ROCKLAKE_BIN")):
+            print("  skipped: ROCKLAKE_BIN does not name RockLake's binary")
+            return
+        for _, lake, *_ in self.families:
+            commands = [("verify", "catalog"), ("diagnose",), ("inspect", "snapshot")]
+            verify, diagnose, inspect = costs = [self.bench.rocklake(binary, lake, *words) for words in commands]
+            for words, cost in zip(commands, costs, strict=True):
+                self.show(f"rocklake {words[0]} {lake.name}", cost)
+            gain = (verify.seconds + diagnose.seconds) / self.verified(lake).seconds
+            self.judge("  verify at least 15x faster than verify plus diagnose", f"{gain:.1f}x", gain >= 15)
+            ours = self.local(lake, "FROM rocklake_inspect(catalog := getvariable('place'))").seconds
+            gain = inspect.seconds / ours
+            self.judge("  inspect at least 3x faster", f"{gain:.1f}x: {ours:.3f} s", gain >= 3)
+
+    def lookups(self) -> None:
+        calls = ["inspect(skip_counts := true", f"get('snapshot/{TABLE_ID}'", f"scan('data_file/{TABLE_ID}/'"]
+        for call in [*calls, f"scan('t/{TABLE_ID}/'"]:
+            for family in self.families:
+                query = f"FROM rocklake_{call}, catalog := getvariable('place'))"
+                times = [self.local(lake, query).seconds * 1000 for lake in family]
+                figure = ", ".join(f"{time:.0f}" for time in times)
+                self.judge(f"{call}) from {family[0].name} up: under 200 ms", f"{figure} ms", max(times) < 200)
+
+    def scan(self) -> None:
+        for lake in self.lakes:
+            query = (
+                "SELECT count(*), sum(octet_length(key) + octet_length(value)) FROM slatedb_scan(getvariable('place'))"
+            )
+            ours, floor = self.local(lake, query), self.floor(lake)
+            if int(ours.output.partition("|")[0]) != json.loads(floor.output)["rows"]:
+                sys.exit(f"slatedb_scan and SlateDB's own reader disagree about the rows of {lake.name}")
+            ratio = ours.seconds / floor.seconds
+            self.judge(f"slatedb_scan {lake.name}: within 1.3x of the floor", f"{ratio:.2f}x", ratio <= 1.3)
+            raw = self.local(lake, "SELECT count(raw_value) FROM rocklake_scan('', catalog := getvariable('place'))")
+            extras = [self.extra_mib(ours), self.extra_mib(raw)]
+            figure = " and ".join(f"{extra:.0f}" for extra in extras)
+            self.judge("  it and rocklake_scan in flat memory: under 64 MiB", f"{figure} MiB", max(extras) < 64)
+
+    def s3(self) -> None:
+        once = replace(self.bench, repeats=1)
+        for lake in self.lakes:
+            with self.bench.on_s3(lake) as (place, requests):
+                query = verify_query(f"{place}, files := 'none'")
+                once.sql(query)
+                count, limit = sum(requests().values()), int(2 * lake.mebibytes() + 100)
+                ours, allowed = self.bench.sql(query), 1.5 * self.verified(lake).seconds + 1
+            figure = f"{ours.seconds:.2f} s of {allowed:.2f} s"
+            self.judge(f"verify {lake.name}: 1.5x local time plus 1 s", figure, ours.seconds <= allowed)
+            self.judge("  at most 2 requests per MiB plus 100", f"{count} of {limit}", count <= limit)
+        with self.bench.on_s3(WAL_ONLY) as (place, _):
+            seconds = self.bench.sql(f"FROM rocklake_get('sys/epoch', {place})").seconds
+        self.judge("4,000 WAL files open in 5 s", f"{seconds:.2f} s", seconds <= 5)
+
+    def files(self) -> None:
+        lake = PLAIN[1]
+        data = literal(lake.catalog.with_name("data"))
+        local = self.local(lake, verify_query(f"catalog := getvariable('place'), data_root := {data}"))
+        self.show(f"verify {lake.name} with its {lake.files:,} files, {self.extra_mib(local):.0f} MiB", local)
+        with self.bench.on_s3(lake) as (place, requests):
+            cost = replace(self.bench, repeats=1).sql(verify_query(f"{place}, data_root := 's3://lake/data'"))
+            to_files = {kind: count for kind, count in requests().items() if kind.startswith("data ")}
+        self.show("the same on S3", cost)
+        self.judge("  list requests only", json.dumps(to_files), set(to_files) == {"data LIST"})
+
+
+def verify_query(arguments: str) -> str:
+    """The generated lakes are sound, so any error ends the benchmark."""
+    return f"FROM rocklake_verify({arguments}, fail_on := 'error')"
+
+
+PARTS = ["verify", "rocklake", "lookups", "scan", "s3", "files"]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS)
+    parser.add_argument("--quick", action="store_true", help="leave out ten times the usual size")
+    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--build", type=Path, default=ROOT / "build/release", help="where the extension and lake are")
+    arguments = parser.parse_args()
+    targets = Targets(Bench(arguments.build, arguments.repeats), sizes=2 if arguments.quick else 3)
+    print(f"{os.cpu_count()} cores; idle DuckDB takes {targets.idle.seconds:.3f} s and {targets.idle.peak_mib:.0f} MiB")
+    for part in arguments.parts:
+        print(part, flush=True)
+        getattr(targets, part)()
+    sys.exit(f"{targets.missed} targets were missed" if targets.missed else 0)
+
+
+if __name__ == "__main__":
+    main()
