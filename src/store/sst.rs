@@ -2,6 +2,8 @@
 
 use std::sync::{Arc, Mutex, PoisonError, Weak};
 
+use bytes::Bytes;
+use object_store::ObjectMeta;
 use object_store::path::Path;
 use slatedb::manifest::{SsTableInfo, SsTableView};
 
@@ -40,12 +42,20 @@ impl Sst {
     pub(super) fn new(view: &SsTableView, path: Path, size: Option<u64>, sorted_run: Option<u32>) -> Self {
         use std::ops::Bound::{Included, Unbounded};
         let info = view.sst.info.clone();
-        let bound = |key: &Option<bytes::Bytes>| key.clone().map_or(Unbounded, Included);
-        let mut keys = KeyRange::from_bounds::<bytes::Bytes>(&(bound(&info.first_entry), bound(&info.last_entry)));
+        let bound = |key: &Option<Bytes>| key.clone().map_or(Unbounded, Included);
+        let mut keys = KeyRange::from_bounds::<Bytes>(&(bound(&info.first_entry), bound(&info.last_entry)));
         if let Some(visible) = view.visible_range() {
             keys = keys.intersect(&KeyRange::from_bounds(&visible));
         }
         Self { path, size, keys, info, sorted_run, opened: Mutex::default() }
+    }
+
+    /// The first and last key of a file that no manifest describes. `None` where the file does not tell.
+    pub async fn stored_keys(store: &Store, file: &ObjectMeta) -> Result<(Option<Bytes>, Option<Bytes>)> {
+        let start = file.size.saturating_sub(WHOLE_FILE_BYTES);
+        let bytes = if file.size == 0 { None } else { store.get(&file.location, Some(start..file.size)).await? };
+        let layout = bytes.and_then(|bytes| Layout::read(&Tail { start, bytes }).ok());
+        Ok(layout.map_or((None, None), |layout| (layout.first_key, layout.last_key)))
     }
 
     /// Readers of one file share its index, and it is freed with the last of them.
