@@ -1,0 +1,23 @@
+//! The `url` that every browsing function takes first, and the database there.
+
+use crate::duck::{Kind, Parameter, Request};
+use crate::error::{Error, Result};
+use crate::functions::source::{STORAGE, storage_options};
+use crate::store::{Database, EncryptionKey, Location, OnDamage, Store};
+
+pub const URL: Option<Parameter> = Some(Parameter::new("url", Kind::Text));
+pub const ENCRYPTION: &[Parameter] = &[Parameter::new("encryption_key", Kind::Text)];
+pub const DATABASE: &[&[Parameter]] = &[STORAGE, ENCRYPTION];
+
+pub fn store(request: &Request) -> Result<Store> {
+    let location = Location::parse(request.arguments.required_text("url")?)?;
+    Store::open(request.call, location, &storage_options(request.arguments, "storage_options")?)
+}
+
+pub fn database(request: &Request, on_damage: OnDamage) -> Result<Database> {
+    let key = request.arguments.text("encryption_key").map(EncryptionKey::from_hex).transpose()?;
+    Database::open_with(&store(request)?, key.as_ref(), on_damage)?.map_err(|faults| {
+        let faults: Vec<_> = faults.iter().map(|fault| format!("{} {}", fault.object, fault.problem)).collect();
+        Error::Damaged(format!("{}. Restore the manifest from a backup.", faults.join("; ")))
+    })
+}
