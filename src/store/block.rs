@@ -98,7 +98,8 @@ impl BlockCursor {
             self.version = Version::read(&mut input)?;
         }
         self.position = total - input.len();
-        Some(true)
+        // No key is empty. A block in format 1, read as format 2, starts with one that is.
+        (!self.key.is_empty()).then_some(true)
     }
 
     #[inline]

@@ -124,13 +124,17 @@ impl Client {
     }
 }
 
+fn is_endpoint(name: &str) -> bool {
+    let is_url = name.ends_with("endpoint") || name.contains("endpoint_url") || name.ends_with("base_url");
+    is_url && !name.contains("use_")
+}
+
 /// `object_store` panics on an endpoint or a key that is not fit for an HTTP request.
 fn check_settings(settings: &[(String, String)]) -> Result<()> {
     for (name, value) in settings {
         let is_url =
             || url::Url::parse(value).is_ok_and(|url| url.scheme().starts_with("http") && url.password().is_none());
-        let is_endpoint = name.ends_with("endpoint") || name.contains("endpoint_url");
-        if is_endpoint && !name.contains("use_") && (!is_url() || value.contains(char::is_whitespace)) {
+        if is_endpoint(name) && (!is_url() || value.contains(char::is_whitespace)) {
             return Err(Error::BadArgument(format!(
                 "{name} must be a URL without credentials, such as https://host:9000."
             )));
@@ -152,7 +156,8 @@ fn retry_policy() -> RetryConfig {
 
 fn client_defaults(settings: &[(String, String)]) -> [(ClientConfigKey, String); 4] {
     // Typing an http:// endpoint is consent to plain HTTP.
-    let plain_http = settings.iter().any(|(name, value)| name.contains("endpoint") && value.starts_with("http://"));
+    let plain_http =
+        settings.iter().any(|(name, value)| is_endpoint(name) && value.to_ascii_lowercase().starts_with("http://"));
     [
         (ClientConfigKey::ConnectTimeout, "5s".into()),
         (ClientConfigKey::ReadTimeout, "8s".into()),

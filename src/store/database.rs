@@ -3,6 +3,7 @@
 use std::collections::{HashMap, VecDeque};
 use std::sync::{Arc, Mutex, PoisonError};
 
+use futures::{StreamExt, TryStreamExt};
 use object_store::ObjectMeta;
 use slatedb::PathResolver;
 use slatedb::manifest::{SortedRun, SsTableView};
@@ -16,8 +17,9 @@ use super::{
 };
 use crate::error::{Error, Result};
 
-/// How many SST indexes stay in memory between scans.
-const RECENT_INDEXES: usize = 16;
+/// How much of the SSTs' indexes stays in memory between scans.
+const RECENT_INDEX_BYTES: usize = 24 << 20;
+const CONCURRENT_FILES: usize = 16;
 /// How far back to look for a readable manifest when the newest is damaged.
 const MANIFESTS_TRIED: usize = 4;
 
@@ -55,7 +57,7 @@ impl Database {
         let Some(manifest) = call.wait(newest_readable(store, &manifest_files, &damage))? else {
             return Ok(Err(damage.all()));
         };
-        if manifest.content.wal_object_store_uri().is_some() {
+        if manifest.content.wal_object_store_uri().is_some() && call.wait(WalFile::list(store))?.is_empty() {
             return Err(Error::UnsupportedFormat(format!(
                 "{} keeps its WAL in a separate store, which cannot be read here. Its newest rows would be missing.",
                 store.root()
@@ -76,23 +78,48 @@ impl Database {
             manifest_files,
             wal_files,
             sst_files,
-            replayed: Vec::new(),
+            replayed: replay.files.clone(),
         };
-        database.settle_sealing(&replay.files)?;
+        call.wait(database.confirm_key_ranges())?;
+        database.settle_sealing()?;
+        if let Some(problem) = database.manifest_contradiction(replay.newest_skipped.as_ref())? {
+            let object = store.root().at(database.manifest.object.location.clone());
+            let damage = Damage::new(DamageKind::ManifestUnreadable, object, problem);
+            database.damage.note(damage.losing(KeyRange::all()).losing_commits())?;
+        }
         let wal_damage = replay.damage(store, &database.manifest, database.sealing);
         let stop = wal_damage.iter().find(|(_, damage)| damage.lost_commits).map(|(id, _)| *id);
         wal_damage.into_iter().try_for_each(|(_, damage)| database.damage.note(damage))?;
-        (database.memtable, database.replayed) = replay.into_table(stop);
+        database.memtable = replay.into_table(stop);
         Ok(Ok(database))
     }
 
+    /// A scan passes over files by the manifest's word, so a file that contradicts it could hold any key.
+    async fn confirm_key_ranges(&mut self) -> Result<()> {
+        let files = self
+            .runs
+            .iter()
+            .flat_map(|run| run.iter().enumerate().map(|(at, sst)| (sst, at == 0 || at + 1 == run.len())));
+        // Nearly every call goes on to read the ends of each run.
+        let confirm = async |(sst, is_end): (&Sst, bool)| match is_end {
+            true => self.open_and_keep(sst).await.map(Result::err),
+            false => sst.confirm(&self.store).await.map(Result::err),
+        };
+        let faults: Vec<_> = futures::stream::iter(files).map(confirm).buffered(CONCURRENT_FILES).try_collect().await?;
+        for (sst, fault) in self.runs.iter_mut().flatten().zip(faults) {
+            if let Some(SstFault::Misdescribed) = fault {
+                sst.keys = KeyRange::all();
+            }
+        }
+        Ok(())
+    }
+
     /// Nothing records that a database is encrypted, so its oldest readable rows decide.
-    fn settle_sealing(&mut self, wal: &[WalFile]) -> Result<()> {
-        let mut oldest = None;
+    fn settle_sealing(&mut self) -> Result<()> {
+        let (mut oldest, wal) = (None, &self.replayed);
         for sst in self.runs.iter().rev().flatten() {
-            if let Ok(open) = sst.open(&self.store, self.key.as_ref())? {
+            if let Ok(open) = self.store.call().wait(self.open_and_keep(sst))? {
                 oldest = Some(open.sealing);
-                self.keep_recent(open);
                 break;
             }
         }
@@ -156,36 +183,51 @@ impl Database {
 
     /// `None` means that the file is damaged and that this was recorded.
     pub(super) fn open_sst(&self, sst: &Sst) -> Result<Option<Arc<OpenSst>>> {
-        let fault = match sst.open(&self.store, self.key.as_ref())? {
-            Ok(open) if open.sealing == self.sealing => {
-                self.keep_recent(open.clone());
-                return Ok(Some(open));
-            }
-            Ok(open) => (DamageKind::MixedEncryption, mixed_encryption(open.sealing, self.sealing, true)),
+        let fault = match self.store.call().wait(self.open_and_keep(sst))? {
+            Ok(open) if open.sealing == self.sealing => return Ok(Some(open)),
+            Ok(open) => SstFault::SealedOtherwise(open.sealing),
             Err(fault) => fault,
         };
         self.lose(sst, fault, sst.keys.clone()).map(|()| None)
     }
 
     /// Reports that `keys` of `sst` cannot be read, unless the writer merely replaced the file.
-    pub(super) fn lose(&self, sst: &Sst, (kind, problem): SstFault, keys: KeyRange) -> Result<()> {
-        let object = self.store.root().at(sst.path.clone());
-        if kind == DamageKind::SstMissing
-            && let Some(newer) = self.store.call().wait(self.manifest.successor(&self.store))?
-        {
-            let paths = PathResolver::new(self.store.root().path().clone(), &newer.content);
-            if newer.content.all_sst_views().all(|view| paths.sst_path(&view.sst.id) != sst.path) {
-                return Err(Error::Superseded(object.to_string()));
+    pub(super) fn lose(&self, sst: &Sst, fault: SstFault, keys: KeyRange) -> Result<()> {
+        let (object, manifest) = (self.store.root().at(sst.path.clone()), self.manifest.name());
+        let (kind, problem) = match fault {
+            SstFault::Missing if self.was_replaced(sst)? => return Err(Error::Superseded(object.to_string())),
+            SstFault::Missing => (DamageKind::SstMissing, format!("is named by {manifest} but does not exist")),
+            SstFault::Disputed(problem) => {
+                (DamageKind::SstCorrupt, format!("{problem}, or else {manifest} is damaged"))
             }
-        }
+            SstFault::Misdescribed => (
+                DamageKind::SstCorrupt,
+                format!("is not the file that {manifest} describes: one of the two is damaged"),
+            ),
+            SstFault::Corrupt(problem) => (DamageKind::SstCorrupt, problem),
+            SstFault::SealedOtherwise(own) => (DamageKind::MixedEncryption, mixed_encryption(own, self.sealing, true)),
+        };
         self.damage.note(Damage::new(kind, object, problem).losing(keys))
     }
 
-    fn keep_recent(&self, open: Arc<OpenSst>) {
-        let mut recent = self.recent.lock().unwrap_or_else(PoisonError::into_inner);
-        recent.retain(|other| !Arc::ptr_eq(other, &open));
-        recent.push_front(open);
-        recent.truncate(RECENT_INDEXES);
+    fn was_replaced(&self, sst: &Sst) -> Result<bool> {
+        Ok(self.store.call().wait(self.manifest.successor(&self.store))?.is_some_and(|newer| {
+            let paths = PathResolver::new(self.store.root().path().clone(), &newer.content);
+            newer.content.all_sst_views().all(|view| paths.sst_path(&view.sst.id) != sst.path)
+        }))
+    }
+
+    async fn open_and_keep(&self, sst: &Sst) -> Result<Result<Arc<OpenSst>, SstFault>> {
+        Ok(sst.open(&self.store, self.key.as_ref()).await?.inspect(|open| {
+            let mut recent = self.recent.lock().unwrap_or_else(PoisonError::into_inner);
+            recent.retain(|other| !Arc::ptr_eq(other, open));
+            recent.push_front(open.clone());
+            let mut bytes = 0;
+            recent.retain(|kept| {
+                bytes += kept.memory();
+                bytes <= RECENT_INDEX_BYTES
+            });
+        }))
     }
 }
 

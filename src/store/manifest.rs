@@ -39,6 +39,7 @@ pub struct Manifest {
     /// 1 as long as only SlateDB 0.13 or older has written the database.
     pub format: u16,
     pub object: ObjectMeta,
+    pub(super) bytes: Bytes,
 }
 
 impl Manifest {
@@ -60,9 +61,13 @@ impl Manifest {
             )));
         }
         // SlateDB's decoder panics on some damaged manifests.
-        let decoded = AssertUnwindSafe(decode(bytes, file.id)).catch_unwind().await.ok().flatten();
-        let manifest = decoded.map(|content| Self { content, format, object: file.object.clone() });
+        let decoded = AssertUnwindSafe(decode(bytes.clone(), file.id)).catch_unwind().await.ok().flatten();
+        let manifest = decoded.map(|content| Self { content, format, object: file.object.clone(), bytes });
         Ok(manifest.ok_or_else(|| "does not decode".into()))
+    }
+
+    pub(super) fn name(&self) -> &str {
+        self.object.location.filename().unwrap_or_default()
     }
 
     /// The newest manifest now, if one was written after this one.

@@ -5,6 +5,7 @@ mod block;
 mod call;
 mod cipher;
 mod client;
+mod cross_check;
 mod damage;
 mod database;
 mod flatbuffer;

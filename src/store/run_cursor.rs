@@ -8,9 +8,9 @@ use bytes::Bytes;
 use tokio::task::JoinHandle;
 
 use super::block::BlockCursor;
-use super::sst::{OpenSst, missing};
+use super::sst::{OpenSst, SstFault};
 use super::sst_format::{Index, Tail};
-use super::{DamageKind, Database, KeyRange, Sst};
+use super::{Database, KeyRange, Sst};
 use crate::error::{Error, Result};
 
 /// The first request is small, so that `LIMIT 10` is quick; the rest are large, so that requests are few.
@@ -143,7 +143,7 @@ impl<'db> FileReader<'db> {
             let index = index_of(&self.open)?;
             self.at_edge = self.unread.is_empty() || index.first_key(block) < self.range.start.as_slice() || block == 0;
             let Some(stored) = self.stored_block(index.bytes_of(block))? else {
-                self.database.lose(self.sst, missing(), self.sst.keys.clone())?;
+                self.database.lose(self.sst, SstFault::Missing, self.sst.keys.clone())?;
                 return Ok(false);
             };
             let layout = &self.open.layout;
@@ -176,7 +176,7 @@ impl<'db> FileReader<'db> {
         let end = (block + 1 < index.len()).then(|| [index.first_key(block + 1), &[0]].concat());
         let keys = KeyRange { start: index.first_key(block).to_vec(), end }.intersect(&self.sst.keys);
         let problem = format!("has a block ({block}, at byte {}) that {problem}", index.bytes_of(block).start);
-        self.database.lose(self.sst, (DamageKind::SstCorrupt, problem), keys)
+        self.database.lose(self.sst, SstFault::Corrupt(problem), keys)
     }
 }
 

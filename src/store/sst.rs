@@ -1,14 +1,15 @@
 //! One SST that the manifest names, opened on demand.
 
-use std::sync::{Arc, Mutex, PoisonError, Weak};
+use std::sync::{Arc, Weak};
 
 use bytes::Bytes;
 use object_store::ObjectMeta;
 use object_store::path::Path;
 use slatedb::manifest::{SsTableInfo, SsTableView};
+use tokio::sync::Mutex;
 
 use super::sst_format::{Index, Layout, Tail, checked};
-use super::{DamageKind, EncryptionKey, KeyRange, Sealing, Store};
+use super::{EncryptionKey, KeyRange, Sealing, Store};
 use crate::error::Result;
 
 /// A file up to this size costs one request, since a round trip is dearer than its bytes.
@@ -24,7 +25,7 @@ pub struct Sst {
     pub info: SsTableInfo,
     /// The id of its sorted run, or `None` in level 0.
     pub sorted_run: Option<u32>,
-    opened: Mutex<Weak<OpenSst>>,
+    opened: Mutex<Result<Weak<OpenSst>>>,
 }
 
 pub(super) struct OpenSst {
@@ -36,7 +37,19 @@ pub(super) struct OpenSst {
     pub statistics_are_sound: bool,
 }
 
-pub(super) type SstFault = (DamageKind, String);
+/// Each text completes a sentence that starts with the file's name.
+pub(super) enum SstFault {
+    Missing,
+    /// Its description is not where the manifest leads to, so either may be at fault.
+    Disputed(String),
+    /// Its description is sound, and differs from the manifest's copy.
+    Misdescribed,
+    Corrupt(String),
+    SealedOtherwise(Sealing),
+}
+
+/// The outer error is the store's.
+type Opened<T> = Result<Result<T, SstFault>>;
 
 impl Sst {
     pub(super) fn new(view: &SsTableView, path: Path, size: Option<u64>, sorted_run: Option<u32>) -> Self {
@@ -47,7 +60,7 @@ impl Sst {
         if let Some(visible) = view.visible_range() {
             keys = keys.intersect(&KeyRange::from_bounds(&visible));
         }
-        Self { path, size, keys, info, sorted_run, opened: Mutex::default() }
+        Self { path, size, keys, info, sorted_run, opened: Mutex::new(Ok(Weak::new())) }
     }
 
     /// The first and last key of a file that no manifest describes. `None` where the file does not tell.
@@ -59,41 +72,54 @@ impl Sst {
     }
 
     /// Readers of one file share its index, and it is freed with the last of them.
-    pub(super) fn open(&self, store: &Store, key: Option<&EncryptionKey>) -> Result<Result<Arc<OpenSst>, SstFault>> {
-        let mut shared = self.opened.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some(open) = shared.upgrade() {
+    pub(super) async fn open(&self, store: &Store, key: Option<&EncryptionKey>) -> Opened<Arc<OpenSst>> {
+        let mut shared = self.opened.lock().await;
+        // Without this, each waiting reader would sit through the same outage in turn.
+        if let Some(open) = shared.clone()?.upgrade() {
             return Ok(Ok(open));
         }
-        let open = store.call().wait(self.load(store, key))?.map(Arc::new);
-        Ok(open.inspect(|open| *shared = Arc::downgrade(open)))
+        let start = if self.size > Some(WHOLE_FILE_BYTES) { self.info.index_offset } else { 0 };
+        let described = self.describe_from(store, start).await.inspect_err(|error| *shared = Err(error.clone()))?;
+        let open = described.and_then(|(layout, tail)| OpenSst::new(layout, tail, key)).map(Arc::new);
+        Ok(open.inspect(|open| *shared = Ok(Arc::downgrade(open))))
     }
 
-    async fn load(&self, store: &Store, key: Option<&EncryptionKey>) -> Result<Result<OpenSst, SstFault>> {
-        let Some(size) = self.size else { return Ok(Err(missing())) };
+    /// Compares the file's description with the manifest's copy, without reading its index.
+    pub(super) async fn confirm(&self, store: &Store) -> Opened<()> {
+        let start = self
+            .info
+            .index_offset
+            .saturating_add(self.info.index_len)
+            .max(self.info.stats_offset.saturating_add(self.info.stats_len));
+        Ok(self.describe_from(store, start).await?.map(drop))
+    }
+
+    async fn describe_from(&self, store: &Store, start: u64) -> Opened<(Layout, Tail)> {
+        let Some(size) = self.size else { return Ok(Err(SstFault::Missing)) };
         let index_start = self.info.index_offset;
-        if size <= index_start {
-            let problem =
-                format!("is cut short: it has {size} bytes, and the manifest puts its index at {index_start}");
-            return Ok(Err((DamageKind::SstCorrupt, problem)));
+        if size <= start.max(index_start) {
+            let problem = format!("is cut short: it has {size} bytes, and its index starts at {index_start}");
+            return Ok(Err(SstFault::Disputed(problem)));
         }
-        let start = if size <= WHOLE_FILE_BYTES { 0 } else { index_start };
-        let Some(bytes) = store.get(&self.path, Some(start..size)).await? else { return Ok(Err(missing())) };
-        Ok(self.parse(Tail { start, bytes }, key))
-    }
-
-    fn parse(&self, tail: Tail, key: Option<&EncryptionKey>) -> Result<OpenSst, SstFault> {
-        let corrupt = |problem| (DamageKind::SstCorrupt, problem);
-        let layout = Layout::read(&tail).map_err(corrupt)?;
-        if !layout.agrees_with(&self.info) {
-            return Err(corrupt("is not the file that the manifest describes: one of the two is damaged".into()));
-        }
-        let (sealing, index) = layout.read_index(&tail, key).map_err(corrupt)?;
-        let statistics_are_sound =
-            layout.statistics.is_empty() || tail.slice(&layout.statistics).and_then(checked).is_some();
-        Ok(OpenSst { layout, sealing, index, statistics_are_sound, whole_file: (tail.start == 0).then_some(tail) })
+        let Some(bytes) = store.get(&self.path, Some(start..size)).await? else { return Ok(Err(SstFault::Missing)) };
+        let tail = Tail { start, bytes };
+        Ok(match Layout::read(&tail) {
+            Ok(layout) if layout.agrees_with(&self.info) => Ok((layout, tail)),
+            Ok(_) => Err(SstFault::Misdescribed),
+            Err(problem) => Err(SstFault::Disputed(problem)),
+        })
     }
 }
 
-pub(super) fn missing() -> SstFault {
-    (DamageKind::SstMissing, "is named by the manifest but does not exist".into())
+impl OpenSst {
+    fn new(layout: Layout, tail: Tail, key: Option<&EncryptionKey>) -> Result<Self, SstFault> {
+        let (sealing, index) = layout.read_index(&tail, key).map_err(SstFault::Corrupt)?;
+        let statistics_are_sound =
+            layout.statistics.is_empty() || tail.slice(&layout.statistics).and_then(checked).is_some();
+        Ok(Self { layout, sealing, index, statistics_are_sound, whole_file: (tail.start == 0).then_some(tail) })
+    }
+
+    pub fn memory(&self) -> usize {
+        self.index.as_ref().map_or(0, Index::memory) + self.whole_file.as_ref().map_or(0, |file| file.bytes.len())
+    }
 }

@@ -163,11 +163,16 @@ impl Index {
             index.blocks.push(BlockEntry { start, len: len.min(room), key_end });
             start = next;
         }
+        index.keys.shrink_to_fit();
         Some(index)
     }
 
     pub fn len(&self) -> usize {
         self.blocks.len()
+    }
+
+    pub fn memory(&self) -> usize {
+        size_of_val(&self.blocks[..]) + self.keys.len()
     }
 
     pub fn bytes_of(&self, block: usize) -> Range<u64> {

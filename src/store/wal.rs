@@ -8,6 +8,7 @@ use futures::{StreamExt, TryStreamExt};
 use object_store::path::Path;
 
 use super::block::{BlockCursor, Version};
+use super::cross_check::Skipped;
 use super::manifest::list_numbered;
 use super::sst_format::{Layout, Tail};
 use super::{Damage, DamageKind, EncryptionKey, Manifest, Numbered, Sealing, Store};
@@ -136,12 +137,14 @@ impl Memtable {
 }
 
 /// The WAL files after the manifest's replay point, read but not yet judged.
+#[derive(Default)]
 pub(super) struct Replay {
     pub files: Vec<WalFile>,
     /// The number of rows in `table` before each file.
     rows_before: Vec<usize>,
     table: Memtable,
     missing: Vec<RangeInclusive<u64>>,
+    pub newest_skipped: Option<Skipped>,
 }
 
 impl Replay {
@@ -152,8 +155,7 @@ impl Replay {
         key: Option<&EncryptionKey>,
     ) -> Result<(Self, Vec<Numbered>)> {
         let (listing, mut missing) = settled_listing(store, manifest).await?;
-        let mut replay =
-            Self { files: Vec::new(), rows_before: Vec::new(), table: Memtable::default(), missing: Vec::new() };
+        let mut replay = Self::default();
         let live = listing.iter().map(|file| file.id).filter(|&id| id > manifest.content.replay_after_wal_id());
         let fetch = async |id| Ok::<_, Error>((id, store.get(&wal_path(store, id), None).await?));
         let mut fetched = futures::stream::iter(live).map(fetch).buffered(CONCURRENT_FILES);
@@ -164,8 +166,12 @@ impl Replay {
             };
             replay.rows_before.push(replay.table.entries.len());
             replay.files.push(WalFile::decode(id, bytes, key, &mut |row| {
-                if row.version.seq > manifest.content.last_l0_seq() {
+                let seq = row.version.seq;
+                if seq > manifest.content.last_l0_seq() {
                     replay.table.push(row);
+                } else if replay.newest_skipped.as_ref().is_none_or(|newest| seq > newest.seq) {
+                    let is_live = !row.version.is_tombstone();
+                    replay.newest_skipped = Some(Skipped { key: row.key().into(), seq, is_live });
                 }
             }));
         }
@@ -182,10 +188,11 @@ impl Replay {
         let damage = |id, kind, problem: &str| Damage::new(kind, store.root().at(wal_path(store, id)), problem);
         let mut found = Vec::new();
         for gap in &self.missing {
-            let problem = match gap.end() - gap.start() {
-                0 => "is missing, so no commit after it can be replayed".to_owned(),
-                more => format!("and the {more} WAL files after it are missing, so no later commit can be replayed"),
+            let fault = match gap.end() - gap.start() {
+                0 => "is missing".to_owned(),
+                more => format!("and the {more} WAL files after it are missing"),
             };
+            let problem = format!("{fault}, so no later commit can be replayed onto {}", manifest.name());
             found.push((*gap.start(), damage(*gap.start(), DamageKind::WalMissing, &problem).losing_commits()));
         }
         for (position, file) in self.files.iter().enumerate() {
@@ -216,10 +223,10 @@ impl Replay {
     }
 
     /// The state before file `stop`. Batches never span files, so it is one that the writer once had.
-    pub fn into_table(mut self, stop: Option<u64>) -> (Memtable, Vec<WalFile>) {
+    pub fn into_table(mut self, stop: Option<u64>) -> Memtable {
         let kept = self.files.partition_point(|file| stop.is_none_or(|stop| file.id < stop));
         self.table.seal(self.rows_before.get(kept).copied().unwrap_or(usize::MAX));
-        (self.table, self.files)
+        self.table
     }
 }
 

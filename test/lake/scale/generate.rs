@@ -10,11 +10,15 @@ use super::history::{Commit, History};
 use super::server::Server;
 use crate::builder::{Layout, Outcome, commit_batches};
 
-/// SlateDB flushes after this many WAL files, and a server writes one for each commit.
-const COMMITS_PER_FLUSH: u64 = 4096;
-const COMMITS_LEFT_IN_WAL: u64 = 100;
+const MOST_COMMITS_LEFT_IN_WAL: u64 = 100;
 
-pub fn generate(directory: &Path, layout: &Layout, shape: Shape, with_data: bool) -> Outcome<()> {
+pub fn generate(
+    directory: &Path,
+    layout: &Layout,
+    shape: Shape,
+    commits_per_flush: u64,
+    with_data: bool,
+) -> Outcome<()> {
     let (catalog, now, mut history) = (directory.join("catalog"), Utc::now(), History::new(shape));
     let mut next = |snapshot: u64| -> Outcome<Commit> {
         let commit = history.commit(now - TimeDelta::minutes((shape.snapshots - snapshot) as i64));
@@ -23,16 +27,19 @@ pub fn generate(directory: &Path, layout: &Layout, shape: Shape, with_data: bool
         }
         Ok(commit)
     };
-    let flushed = if layout.wal_only { 0 } else { shape.snapshots.saturating_sub(COMMITS_LEFT_IN_WAL) };
+    let left_in_wal = MOST_COMMITS_LEFT_IN_WAL.min(commits_per_flush + 1);
+    let flushed = if layout.wal_only { 0 } else { shape.snapshots.saturating_sub(left_in_wal) };
     if flushed > 0 {
         tokio::runtime::Runtime::new()?.block_on(async {
             let server = Server::open(&catalog, layout).await?;
             for snapshot in 1..=flushed {
                 server.write(next(snapshot)?).await?;
-                if snapshot % COMMITS_PER_FLUSH == 0 || snapshot == flushed {
+                if snapshot % commits_per_flush == 0 && snapshot < flushed {
                     server.flush_to_level_0().await?;
                 }
             }
+            server.settle().await?;
+            server.flush_to_level_0().await?;
             server.settle().await?;
             server.db.close().await?;
             server.collect_garbage(Duration::ZERO).await
