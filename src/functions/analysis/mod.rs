@@ -1,3 +1,8 @@
+mod diff;
+mod origin;
+mod relations;
+mod table;
+
 use crate::duck::Function;
 
-pub static ALL: &[&Function] = &[];
+pub static ALL: &[&Function] = &[&table::FUNCTION, &diff::FUNCTION, &origin::FUNCTION];

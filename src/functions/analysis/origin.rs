@@ -1,0 +1,19 @@
+//! `rocklake_source`: the catalog and data root that a call would read.
+
+use crate::duck::{Columns, Function, Request, Rows, Type, cells};
+use crate::error::Result;
+use crate::functions::source::{self, CATALOG, LAKE, STORAGE};
+
+pub static FUNCTION: Function = Function {
+    name: "rocklake_source",
+    summary: "Shows which catalog and data root a call reads, once defaults and the environment are applied.",
+    positional: None,
+    named: &[CATALOG, LAKE, STORAGE],
+    columns: Columns::Fixed(&[("catalog", Type::Text), ("data_root", Type::Text)]),
+    run,
+};
+
+fn run(request: &Request, rows: &mut Rows) -> Result<()> {
+    let catalog = source::open(request)?;
+    rows.push(cells![catalog.location().to_string(), catalog.data_root()?.ok().map(|root| root.to_string())])
+}
