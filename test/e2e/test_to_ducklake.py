@@ -1,0 +1,133 @@
+import os
+import subprocess
+
+import duckdb
+import odd_names
+import pytest
+import stock_ducklake
+import support
+
+SCRIPT = support.ROOT / "sql/to_ducklake.sql"
+
+
+def copy(directory, key=None, data=True, add_inlined_rows=True):
+    """The copy's path, and the count of each thing that was not carried."""
+    metadata = directory / "copy.ducklake"
+    with support.connect(metadata) as db:
+        support.use(db, directory, data, key)
+        gaps = {item: count for item, count, _ in db.execute(SCRIPT.read_text()).fetchall()}
+        for (statement,) in db.execute("SELECT statement FROM inlined_rows_sql").fetchall() * add_inlined_rows:
+            db.execute(statement)
+    return metadata, gaps
+
+
+def count(lake, table, clause=""):
+    return lake.execute(f"SELECT count(*) FROM lake.{odd_names.identifier(*table.split('.'))} {clause}").fetchone()[0]
+
+
+@pytest.mark.parametrize(
+    "name", ["plain", "basic", "killed", "maintained", "encrypted", "defaults", "imported", "converted", "migrated"]
+)
+def test_stock_ducklake_returns_the_reference_rows_at_every_snapshot(tmp_path, name):
+    directory, truth = support.unpack(name, tmp_path), support.truth(name)
+    before = support.tree(directory / "catalog"), support.tree(directory / "data")
+    with stock_ducklake.attach(copy(directory, support.key_of(name))[0]) as lake:
+        for table, reference in truth["reference"]["tables"].items():
+            assert count(lake, table) == reference["rows"], table
+        for older in truth["older_snapshots"]:
+            for table, expected in older["reference_row_counts"].items():
+                assert count(lake, table, f"AT (VERSION => {older['snapshot_id']})") == expected, (table, older)
+    assert (support.tree(directory / "catalog"), support.tree(directory / "data")) == before
+
+
+@pytest.mark.parametrize("name", ["plain", "basic", "killed", "maintained", "encrypted"])
+def test_filters_return_the_rows_that_were_inserted(tmp_path, name):
+    table, high = "sales.orders", list(range(1001, 1700))
+    if name == "maintained":
+        inserts = [(1001, 1021), (2000, 2037), (3000, 3053), (4000, 4069), (5000, 5085), (9000, 9013)]
+        table, high = "readings", [number for bounds in inserts for number in range(*bounds)]
+    with stock_ducklake.attach(copy(support.unpack(name, tmp_path), support.key_of(name))[0]) as lake:
+        for condition, expected in [("id < 50", list(range(50))), ("id > 1000", high)]:
+            assert lake.execute(f"SELECT list(id ORDER BY id) FROM lake.{table} WHERE {condition}").fetchone() == (
+                expected,
+            )
+
+
+def test_deletes_views_and_inlined_rows_are_carried(tmp_path):
+    metadata, gaps = copy(support.lake("healthy", tmp_path))
+    assert gaps == {"inlined rows": 1}
+    with stock_ducklake.attach(metadata) as lake:
+        assert count(lake, "sales.orders") == 1600
+        assert count(lake, "sales.orders", "AT (VERSION => 10)") == 1700
+        assert count(lake, "sales.big_orders") == count(lake, "sales.orders", "WHERE amount > 1000") > 0
+        assert count(lake, "ops.events", "WHERE id = 500") == 1
+        assert count(lake, "main.scratch", "AT (VERSION => 14)") == 10
+
+
+def test_inlined_rows_keep_their_values_and_history(tmp_path):
+    metadata, gaps = copy(support.unpack("deletes", tmp_path))
+    assert gaps == {"inlined rows": 5, "deletes that RockLake lost": 2}
+    with stock_ducklake.attach(metadata) as lake:
+        latest = [(1, "one"), (3, "three"), (4, "FOUR"), (5, None)]
+        assert lake.execute("FROM lake.inlined ORDER BY id").fetchall() == latest
+        assert lake.execute("FROM lake.inlined AT (VERSION => 3) WHERE id = 2").fetchall() == [(2, "two")]
+
+
+def test_inlined_rows_follow_a_changing_schema(tmp_path):
+    steps = [
+        {"create_table": ["main", "t", [["id", "int64"], ["old", "float64"]]]},
+        {"insert_inlined": "t"},
+        {"add_column": ["t", "new"]},
+        {"drop_column": ["t", "old"]},
+        {"insert_inlined": "t"},
+    ]
+    with stock_ducklake.attach(copy(support.lake("build", tmp_path, stdin=steps))[0]) as lake:
+        assert lake.execute("SELECT id, new IS NULL FROM lake.t ORDER BY id").fetchall() == [(0, True), (1, False)]
+
+
+def test_a_table_whose_inlined_rows_were_not_added_fails_and_is_never_short(tmp_path):
+    with stock_ducklake.attach(copy(support.lake("healthy", tmp_path), add_inlined_rows=False)[0]) as lake:
+        assert count(lake, "sales.customers") == 50
+        with pytest.raises(duckdb.Error, match="ducklake_inlined_data"):
+            count(lake, "ops.events")
+
+
+def test_a_lake_that_a_lost_view_locks_is_readable_in_the_copy(tmp_path):
+    metadata, gaps = copy(support.unpack("view", tmp_path))
+    assert gaps == {"views that RockLake lost": 1}
+    with stock_ducklake.attach(metadata) as lake:
+        assert count(lake, "sales.orders") == 1000
+
+
+def test_snapshots_below_the_retention_floor_are_left_out(tmp_path):
+    with stock_ducklake.attach(copy(support.lake("demo", tmp_path))[0]) as lake:
+        assert lake.execute("SELECT min(snapshot_id) FROM lake.snapshots()").fetchone() == (8,)
+
+
+def test_without_a_data_root_the_attach_supplies_it(tmp_path):
+    metadata, gaps = copy(support.lake("healthy", tmp_path), data=False)
+    assert gaps["data path"] == 1
+    with stock_ducklake.attach(metadata, f"READ_ONLY, DATA_PATH {support.literal(tmp_path / 'data')}") as lake:
+        assert count(lake, "sales.customers") == 50
+
+
+def test_an_existing_ducklake_is_not_overwritten(tmp_path):
+    metadata, _ = copy(support.lake("healthy", tmp_path))
+    with pytest.raises(duckdb.Error, match="already exists"):
+        copy(tmp_path)
+    with stock_ducklake.attach(metadata) as lake:
+        assert count(lake, "sales.customers") == 50
+
+
+def test_the_documented_shell_commands_keep_odd_names_as_text(tmp_path):
+    directory = odd_names.build(tmp_path)
+    page = (support.ROOT / "docs/analysis.md").read_text()
+    commands = "".join(block.split("```")[0] for block in page.split("```sh\n")[1:])
+    commands = commands.replace("LOAD rocklake_doctor", f"LOAD {support.literal(support.EXTENSION)}")
+    (directory / "sql").symlink_to(SCRIPT.parent)
+    environment = {**os.environ, "PATH": f"{support.SHELL.parent}:{os.environ['PATH']}"}
+    subprocess.run(["bash", "-ec", commands], cwd=directory, env=environment, check=True)
+    with stock_ducklake.attach(directory / "lake.ducklake") as lake:
+        for table in odd_names.TABLES:
+            name, column = odd_names.identifier("lake", odd_names.SCHEMA, table), odd_names.identifier(odd_names.COLUMN)
+            assert lake.execute(f"SELECT count({column}), max(id) FROM {name}").fetchone() == (11, 10)
