@@ -1,19 +1,24 @@
-NAME := $(shell sed -n 's/^duckdb_extension_load(\([a-z_]*\).*/\1/p' extension_config.cmake)
+NAME := $(shell sed -n 's/^duckdb_extension_load.//p' extension_config.cmake)
 VERSION := $(shell sed -n 's/ *EXTENSION_VERSION *//p' extension_config.cmake)
 TARGET := $(or $(CARGO_TARGET_DIR),target)/release
 LIBRARY := $(TARGET)/lib$(NAME).$(if $(filter Darwin,$(shell uname)),dylib,so)
 EXTENSION := build/release/$(NAME).duckdb_extension
 PYTHON ?= python3
 VENV := .venv/bin
+EXTENSION_DIRECTORY ?= $(HOME)/.duckdb/extensions
+PACKAGE_DIRECTORY ?= build/package
 
-.PHONY: help release demo test bench lint docs clean
+.PHONY: help release demo test bench lint docs install package clean
+.PHONY: configure configure_ci test_release set_duckdb_repository set_duckdb_version set_duckdb_tag
 
 help: ## List the targets
 	@sed -n 's/^\([a-z_]*\):.*## \(.*\)/\1\t\2/p' $(MAKEFILE_LIST) | expand -t 14
 
 release: ## Build build/release/rocklake_doctor.duckdb_extension
 	cargo build --release --locked
-	$(PYTHON) scripts/append_footer.py $(LIBRARY) $(EXTENSION) --version $(VERSION)
+	$(PYTHON) scripts/append_footer.py $(LIBRARY) $(EXTENSION) --version $(VERSION) $(DUCKDB_PLATFORM:%=--platform %)
+	mkdir -p build/release/extension/$(NAME)
+	ln -f $(EXTENSION) build/release/extension/$(NAME)/
 	install $(TARGET)/lake build/release/lake
 
 demo: release .venv/shell.installed ## Diagnose a small damaged lake in the DuckDB shell
@@ -21,7 +26,7 @@ demo: release .venv/shell.installed ## Diagnose a small damaged lake in the Duck
 	build/release/lake demo build/demo
 	$(VENV)/duckdb -unsigned -bail -f sql/demo.sql
 
-test: release .venv/test.installed ## Run every test
+test: release .venv/test.installed .venv/versions.installed ## Run every test
 	cargo test --release --locked
 	$(VENV)/pytest
 
@@ -37,9 +42,35 @@ lint: .venv/test.installed ## Check formatting, lints and types
 
 docs: release .venv/test.installed ## Rewrite the generated pages in docs/
 	$(VENV)/python scripts/generate_docs.py
+	$(VENV)/python scripts/describe_functions.py $(EXTENSION) > docs/function_descriptions.csv
+
+install: release ## Install for this user, so that LOAD rocklake_doctor works in duckdb -unsigned
+	$(PYTHON) scripts/distribute.py install $(EXTENSION) "$(EXTENSION_DIRECTORY)" $(DUCKDB_VERSIONS)
+
+package: release .venv/package.installed ## Write an extension repository and a Python wheel to build/package
+	$(PYTHON) scripts/distribute.py repository $(EXTENSION) "$(PACKAGE_DIRECTORY)/repository" $(DUCKDB_VERSIONS)
+	ROCKLAKE_DOCTOR_EXTENSION=$(EXTENSION) $(VENV)/python -m hatchling build -t wheel -d "$(PACKAGE_DIRECTORY)"
 
 clean: ## Remove everything that was built or installed
 	rm -rf build target .venv
+
+# What duckdb/community-extensions calls. The stable C API needs no DuckDB source, so there is nothing to configure.
+configure configure_ci set_duckdb_repository set_duckdb_version set_duckdb_tag:
+
+# Its Linux jobs build in a container that skips the tests, and then test outside it.
+test_release:
+ifneq ($(LINUX_CI_IN_DOCKER),1)
+	$(MAKE) .venv/test.installed
+	$(VENV)/pytest test/e2e/test_sqllogic.py
+endif
+
+.venv/versions.installed: requirements/versions.txt | .venv/test.installed
+	for pin in $$(grep -v '^#' $<); do \
+	    $(VENV)/pip install --quiet --upgrade --no-deps --target .venv/versions/$$(echo $$pin | sed s/==/-/) $$pin || exit; \
+	done
+	touch $@
+
+.venv/test.installed: requirements/package.txt
 
 .venv/%.installed: requirements/%.txt requirements/shell.txt
 	test -x $(VENV)/pip || $(PYTHON) -m venv .venv

@@ -1,0 +1,44 @@
+"""Prints docs/function_descriptions.csv, which DuckDB's community site shows beside the function names."""
+
+import csv
+import re
+import sys
+from pathlib import Path
+
+import duckdb
+
+ROOT = Path(__file__).resolve().parents[1]
+FUNCTIONS = "SELECT DISTINCT function_name, database_name, comment, parameters FROM duckdb_functions()"
+# DuckDB's C API cannot attach a description to a function, so the summaries are read from their declarations.
+DECLARATION = re.compile(r'name: "(\w+)",\s*summary:\s*"((?:[^"\\]|\\.)*)"', re.DOTALL)
+FIRST_ARGUMENTS = {
+    "rocklake_use": "'s3://bucket/catalog/'",
+    "rocklake_scan": "'t/5/'",
+    "rocklake_get": "'sys/epoch'",
+    "rocklake_table": "'ducklake_data_file'",
+    "rocklake_undo_repair": "'<repair_id>'",
+}
+
+
+def summaries() -> dict[str, str]:
+    source = "".join(path.read_text(encoding="utf-8") for path in (ROOT / "src/functions").rglob("*.rs"))
+    return {name: re.sub(r"\\\n\s*|\\", "", summary) for name, summary in DECLARATION.findall(source)}
+
+
+def main() -> None:
+    connection = duckdb.connect(config={"allow_unsigned_extensions": True, "autoinstall_known_extensions": False})
+    built_in = {row[0] for row in connection.execute(FUNCTIONS).fetchall()}
+    connection.load_extension(str(Path(sys.argv[1]).absolute()))
+    declared = summaries()
+    output = csv.writer(sys.stdout, lineterminator="\n")
+    output.writerow(["function", "description", "comment", "example"])
+    for name, database, comment, parameters in connection.execute(f"{FUNCTIONS} ORDER BY 2 DESC, 1").fetchall():
+        if database == "rocklake_doctor":
+            output.writerow([name, comment, "A table macro.", f"FROM rocklake_doctor.{name}();"])
+        elif name not in built_in:
+            argument = FIRST_ARGUMENTS.get(name, "'s3://bucket/database/'") if "col0" in parameters else ""
+            output.writerow([name, declared[name], "", f"FROM {name}({argument});"])
+
+
+if __name__ == "__main__":
+    main()
