@@ -196,6 +196,7 @@ impl Database {
         let (object, manifest) = (self.store.root().at(sst.path.clone()), self.manifest.name());
         let (kind, problem) = match fault {
             SstFault::Missing if self.was_replaced(sst)? => return Err(Error::Superseded(object.to_string())),
+            SstFault::Missing if sst.size.is_some() => return Err(self.store.listed_but_absent(&sst.path)),
             SstFault::Missing => (DamageKind::SstMissing, format!("is named by {manifest} but does not exist")),
             SstFault::Disputed(problem) => {
                 (DamageKind::SstCorrupt, format!("{problem}, or else {manifest} is damaged"))

@@ -163,6 +163,11 @@ impl Store {
         }
     }
 
+    /// The store contradicts itself. If the object is really gone, the next call's listing will show it.
+    pub(super) fn listed_but_absent(&self, path: &Path) -> Error {
+        self.failure(path, &std::io::Error::other("the store listed it, and then answered that it does not exist"))
+    }
+
     pub(super) fn failure(&self, path: &Path, cause: &(dyn std::error::Error + 'static)) -> Error {
         self.client.unreachable(&self.root.at(path.clone()), cause)
     }

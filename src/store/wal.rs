@@ -154,15 +154,15 @@ impl Replay {
         manifest: &Manifest,
         key: Option<&EncryptionKey>,
     ) -> Result<(Self, Vec<Numbered>)> {
-        let (listing, mut missing) = settled_listing(store, manifest).await?;
-        let mut replay = Self::default();
+        let (listing, missing) = settled_listing(store, manifest).await?;
+        let mut replay = Self { missing, ..Self::default() };
         let live = listing.iter().map(|file| file.id).filter(|&id| id > manifest.content.replay_after_wal_id());
         let fetch = async |id| Ok::<_, Error>((id, store.get(&wal_path(store, id), None).await?));
         let mut fetched = futures::stream::iter(live).map(fetch).buffered(CONCURRENT_FILES);
         while let Some((id, bytes)) = fetched.try_next().await? {
             let Some(bytes) = bytes else {
-                missing.push(id..=id);
-                continue;
+                fail_if_collected(store, manifest).await?;
+                return Err(store.listed_but_absent(&wal_path(store, id)));
             };
             replay.rows_before.push(replay.table.entries.len());
             replay.files.push(WalFile::decode(id, bytes, key, &mut |row| {
@@ -176,10 +176,9 @@ impl Replay {
             }));
         }
         drop(fetched);
-        if !missing.is_empty() {
+        if !replay.missing.is_empty() {
             fail_if_collected(store, manifest).await?;
         }
-        replay.missing = missing;
         Ok((replay, listing))
     }
 

@@ -72,6 +72,9 @@ class Reply:
     stalls: bool = False
 
 
+HANG_UP = Reply(0)
+
+
 def error(status, code, detail=""):
     return Reply(status, f"<Error><Code>{code}</Code><Message>{detail}</Message></Error>".encode())
 
@@ -85,6 +88,9 @@ class Handler(BaseHTTPRequestHandler):
         request = Request(self.command, self.path, {name.lower(): text for name, text in self.headers.items()}, body)
         self.server.requests.append(request)
         reply = self.server.intercept(request) or self.server.forward(request)
+        if reply is HANG_UP:
+            self.close_connection = True
+            return
         self.send_response_only(reply.status)
         for name, text in ({"content-length": len(reply.body)} | reply.headers).items():
             self.send_header(name, text)
@@ -130,10 +136,10 @@ class Proxy(ThreadingHTTPServer):
         self.closed.wait(120)
         return error(500, "InternalError")
 
-    def close(self):
+    def server_close(self):
         self.closed.set()
         self.shutdown()
-        self.server_close()
+        super().server_close()
 
 
 class Bucket:
@@ -217,7 +223,7 @@ def new_bucket(s3_port):
 
     yield make
     for made in buckets:
-        made.proxy.close()
+        made.proxy.server_close()
 
 
 @pytest.fixture
