@@ -21,7 +21,7 @@ const USAGE: &str = "usage: lake COMMAND DIRECTORY [--key HEX] [--wal-only]
   build    the same, from the JSON list of steps on standard input (see script.rs)
   edit     commit [[key, value or null], ...] in hex, from standard input, to the database at DIRECTORY
   generate write a large sound catalog: [--tables 2000] [--files 200000] [--snapshots 20000] [--statistics]
-           [--commits-per-flush 4096] [--data], which adds data files of the right sizes that hold only zeros
+           [--flush-every 4096] [--wal-commits 100] [--data], which adds data files that hold only zeros
   churn    write a sound lake without pause, until standard input ends or [--seconds 60] have passed
   floor    time a bare SlateDB scan of the generated catalog at DIRECTORY";
 
@@ -59,9 +59,14 @@ fn run(arguments: &[String]) -> Outcome<()> {
                 snapshots: number("--snapshots", 20_000)?,
                 file_statistics: is_set("--statistics"),
             };
-            // SlateDB flushes after this many WAL files, and a server writes one for each commit.
-            let commits_per_flush = number("--commits-per-flush", 4096)?.max(1);
-            scale::generate(directory, &layout, shape, commits_per_flush, is_set("--data"))
+            let plan = scale::Plan {
+                shape,
+                // SlateDB flushes after this many WAL files, and a server writes one for each commit.
+                commits_per_flush: number("--flush-every", 4096)?.max(1),
+                commits_left_in_wal: number("--wal-commits", 100)?,
+                with_data: is_set("--data"),
+            };
+            scale::generate(directory, &layout, plan)
         }
         "churn" => scale::churn(directory, &layout, Duration::from_secs(number("--seconds", 60)?)),
         "floor" => scale::floor(directory),

@@ -10,15 +10,15 @@ use super::history::{Commit, History};
 use super::server::Server;
 use crate::builder::{Layout, Outcome, commit_batches};
 
-const MOST_COMMITS_LEFT_IN_WAL: u64 = 100;
+pub struct Plan {
+    pub shape: Shape,
+    pub commits_per_flush: u64,
+    pub commits_left_in_wal: u64,
+    pub with_data: bool,
+}
 
-pub fn generate(
-    directory: &Path,
-    layout: &Layout,
-    shape: Shape,
-    commits_per_flush: u64,
-    with_data: bool,
-) -> Outcome<()> {
+pub fn generate(directory: &Path, layout: &Layout, plan: Plan) -> Outcome<()> {
+    let Plan { shape, commits_per_flush, commits_left_in_wal, with_data } = plan;
     let (catalog, now, mut history) = (directory.join("catalog"), Utc::now(), History::new(shape));
     let mut next = |snapshot: u64| -> Outcome<Commit> {
         let commit = history.commit(now - TimeDelta::minutes((shape.snapshots - snapshot) as i64));
@@ -27,8 +27,7 @@ pub fn generate(
         }
         Ok(commit)
     };
-    let left_in_wal = MOST_COMMITS_LEFT_IN_WAL.min(commits_per_flush + 1);
-    let flushed = if layout.wal_only { 0 } else { shape.snapshots.saturating_sub(left_in_wal) };
+    let flushed = if layout.wal_only { 0 } else { shape.snapshots.saturating_sub(commits_left_in_wal) };
     if flushed > 0 {
         tokio::runtime::Runtime::new()?.block_on(async {
             let server = Server::open(&catalog, layout).await?;

@@ -8,5 +8,5 @@ mod server;
 
 pub use churn::churn;
 pub use floor::floor;
-pub use generate::generate;
+pub use generate::{Plan, generate};
 pub use history::Shape;
