@@ -69,7 +69,11 @@ impl Store {
         } else {
             let expected = response.range.end - response.range.start;
             let mut body = Vec::with_capacity(expected.min(1 << 26) as usize);
-            self.drain(path, response.into_stream(), |chunk| body.extend_from_slice(&chunk)).await?;
+            self.drain(path, response.into_stream(), |chunk| {
+                body.extend_from_slice(&chunk);
+                Ok(())
+            })
+            .await?;
             if body.len() as u64 != expected {
                 return Err(self.failure(path, &std::io::Error::other("the response was cut short")));
             }
@@ -85,11 +89,12 @@ impl Store {
     }
 
     /// Visits every object below `prefix`, in no particular order.
-    pub async fn list_each(&self, prefix: &Path, visit: impl FnMut(ObjectMeta)) -> Result<()> {
+    pub async fn list_each(&self, prefix: &Path, mut visit: impl FnMut(ObjectMeta)) -> Result<()> {
         self.permit(prefix)?;
         if self.is_local_non_directory(prefix) {
             return Ok(());
         }
+        let visit = |object: ObjectMeta| self.permit(&object.location).map(|()| visit(object));
         self.drain(prefix, self.client.objects.list(Some(prefix)), visit).await
     }
 
@@ -128,10 +133,10 @@ impl Store {
         &self,
         path: &Path,
         mut stream: BoxStream<'static, object_store::Result<T>>,
-        mut visit: impl FnMut(T),
+        mut visit: impl FnMut(T) -> Result<()>,
     ) -> Result<()> {
         while let Some(item) = self.bounded(path, async { stream.next().await.transpose() }).await? {
-            visit(item);
+            visit(item)?;
         }
         Ok(())
     }
