@@ -100,7 +100,7 @@ class Targets:
 
     def s3(self) -> None:
         once = replace(self.bench, repeats=1)
-        for lake in self.lakes:
+        for lake in (lake for family in self.families for lake in family[1:]):
             with self.bench.on_s3(lake) as (place, requests):
                 query = verify_query(f"{place}, files := 'none'")
                 once.sql(query)

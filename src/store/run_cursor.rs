@@ -1,7 +1,7 @@
 //! Reads a key range of one sorted run, block by block, with the next bytes already on their way.
 
 use std::collections::VecDeque;
-use std::ops::Range;
+use std::ops::{Range, RangeInclusive};
 use std::sync::Arc;
 
 use bytes::Bytes;
@@ -15,29 +15,37 @@ use crate::error::{Error, Result};
 
 /// The first request is small, so that `LIMIT 10` is quick; the rest are large, so that requests are few.
 const FIRST_REQUEST_BYTES: u64 = 256 << 10;
-const REQUEST_BYTES: u64 = 2 << 20;
-const REQUESTS_AHEAD: usize = 2;
+const REQUEST_BYTES: RangeInclusive<u64> = 512 << 10..=2 << 20;
+/// What one scan keeps on its way, divided among its runs by size, since that is how fast each is used up.
+const BYTES_AHEAD: u64 = 4 << 20;
 
 pub(super) struct RunCursor<'db> {
     database: &'db Database,
     range: KeyRange,
+    bytes_ahead: u64,
     upcoming: std::vec::IntoIter<&'db Sst>,
     file: Option<FileReader<'db>>,
     pub block: BlockCursor,
 }
 
 impl<'db> RunCursor<'db> {
-    pub fn new(database: &'db Database, run: &'db [Sst], range: &KeyRange) -> Result<Self> {
-        let files: Vec<_> = run.iter().filter(|sst| sst.keys.overlaps(range)).collect();
-        let mut cursor = Self {
-            database,
-            range: range.clone(),
-            upcoming: files.into_iter(),
-            file: None,
-            block: BlockCursor::default(),
+    /// One cursor for each run.
+    pub fn all(database: &'db Database, range: &KeyRange) -> Result<Vec<Self>> {
+        let size = |run: &[Sst]| run.iter().filter_map(|sst| sst.size).sum::<u64>() as f64;
+        let total: f64 = database.runs.iter().map(|run| size(run)).sum();
+        let open = |run: &'db Vec<Sst>| {
+            let files: Vec<_> = run.iter().filter(|sst| sst.keys.overlaps(range)).collect();
+            let mut cursor = Self {
+                database,
+                range: range.clone(),
+                bytes_ahead: (BYTES_AHEAD as f64 * size(run) / total) as u64,
+                upcoming: files.into_iter(),
+                file: None,
+                block: BlockCursor::default(),
+            };
+            cursor.next_file().map(|()| cursor)
         };
-        cursor.next_file()?;
-        Ok(cursor)
+        database.runs.iter().map(open).collect()
     }
 
     /// Steps to the next stored version in range. False at the end.
@@ -64,7 +72,8 @@ impl<'db> RunCursor<'db> {
         self.file = None;
         for sst in self.upcoming.by_ref() {
             if let Some(open) = self.database.open_sst(sst)? {
-                self.file = Some(FileReader::new(self.database, sst, open, self.range.intersect(&sst.keys))?);
+                let range = self.range.intersect(&sst.keys);
+                self.file = Some(FileReader::new(self.database, sst, open, range, self.bytes_ahead)?);
                 break;
             }
         }
@@ -92,12 +101,19 @@ struct FileReader<'db> {
     at_edge: bool,
     unread: Range<usize>,
     unrequested: Range<usize>,
+    bytes_ahead: u64,
     requests: VecDeque<Request>,
     received: Option<Tail>,
 }
 
 impl<'db> FileReader<'db> {
-    fn new(database: &'db Database, sst: &'db Sst, open: Arc<OpenSst>, range: KeyRange) -> Result<Self> {
+    fn new(
+        database: &'db Database,
+        sst: &'db Sst,
+        open: Arc<OpenSst>,
+        range: KeyRange,
+        bytes_ahead: u64,
+    ) -> Result<Self> {
         let index = index_of(&open)?;
         // Versions of the first key may begin in the block before the one that it opens.
         let first = index.blocks_before(&range.start).saturating_sub(1);
@@ -111,12 +127,17 @@ impl<'db> FileReader<'db> {
             at_edge: true,
             unread: first..end,
             unrequested: if received.is_some() { end..end } else { first..end },
+            bytes_ahead,
             requests: VecDeque::new(),
             received,
         };
         reader.request(FIRST_REQUEST_BYTES)?;
-        reader.request(REQUEST_BYTES)?;
+        reader.request(reader.request_bytes())?;
         Ok(reader)
+    }
+
+    fn request_bytes(&self) -> u64 {
+        (self.bytes_ahead / 2).clamp(*REQUEST_BYTES.start(), *REQUEST_BYTES.end())
     }
 
     fn request(&mut self, bytes: u64) -> Result<()> {
@@ -165,8 +186,8 @@ impl<'db> FileReader<'db> {
         let Some(mut request) = self.requests.pop_front() else { return Ok(None) };
         let answer = async { (&mut request.task).await.map_err(|cause| Error::Internal(cause.to_string()))? };
         let Some(bytes) = self.database.store().call().wait(answer)? else { return Ok(None) };
-        while self.requests.len() < REQUESTS_AHEAD && !self.unrequested.is_empty() {
-            self.request(REQUEST_BYTES)?;
+        for _ in self.requests.len() as u64..(self.bytes_ahead / self.request_bytes()).max(1) {
+            self.request(self.request_bytes())?;
         }
         Ok(self.received.insert(Tail { start: request.start, bytes }).slice(&wanted))
     }

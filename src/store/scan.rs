@@ -90,9 +90,7 @@ impl<'db> Scan<'db> {
         let table = &database.memtable;
         let rest = table.rows_before(Some(&range.start))..table.rows_before(range.end.as_deref());
         let mut sources = vec![Source::Wal { table, current: 0, rest }];
-        for run in &database.runs {
-            sources.push(Source::Run(Box::new(RunCursor::new(database, run, &range)?)));
-        }
+        sources.extend(RunCursor::all(database, &range)?.into_iter().map(|cursor| Source::Run(Box::new(cursor))));
         Ok(Self { database, sources, state: State::Unstarted, last_key: Vec::new(), rows: 0 })
     }
 
