@@ -87,6 +87,7 @@ pub fn read_logical(
             offsets: offsets.start.max(own_start)..offsets.end,
             tail: Some(holder.next_offset()?),
             starts_exactly: offsets.start <= own_start,
+            copied_until: holder.stream.meta.creation.copied_until(),
         };
         segment.read(keep, |mut message| {
             // A fork may be cut inside a message, which it then inherits whole.

@@ -61,13 +61,15 @@ pub struct Segment<'a> {
     pub tail: Option<u64>,
     /// A message is known to start at the first offset.
     pub starts_exactly: bool,
+    /// Below this offset the messages were copied, and a cut inside one makes it reach past the next.
+    pub copied_until: u64,
 }
 
 impl<'a> Segment<'a> {
     /// Whatever is stored, even below the trim point.
     pub fn stored(shard: &'a Shard, sid: u64, offsets: Range<u64>) -> Result<Self> {
         let tail = shard.tail(sid)?.ok().map(|tail| tail.next_offset);
-        Ok(Self { shard, sid, offsets, tail, starts_exactly: false })
+        Ok(Self { shard, sid, offsets, tail, starts_exactly: false, copied_until: 0 })
     }
 
     /// Holds at most `keep` bytes of each body.
@@ -122,7 +124,7 @@ impl<'a> Segment<'a> {
                 .then_some(Message { diagnostic: Some(MISSING_MESSAGES), ..gap });
         };
         let end = message.offset?.saturating_add(HEADER_BYTES + message.size);
-        if following.is_some_and(|following| following != end) {
+        if following.is_some_and(|following| following > end || following < end && following > self.copied_until) {
             message.diagnostic.get_or_insert(INCOMPLETE_MESSAGE_PARTS);
         }
         message.next_offset = Some(following.unwrap_or(end));

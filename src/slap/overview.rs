@@ -1,6 +1,6 @@
 //! A log's state at a glance. Whatever cannot be read becomes a diagnostic, so that a listing goes on.
 
-use super::diagnostic::{Decoded, Diagnostic, MALFORMED_INDEX, SNAPSHOT_MISSING};
+use super::diagnostic::{Decoded, Diagnostic, MALFORMED_INDEX, SNAPSHOT_MISSING, UNEXPECTED_RECORD};
 use super::log::{CONTROL, Content, Control, INDEX, Index, Log, UPDATES};
 use super::records::Creation;
 use super::stream::Stream;
@@ -46,9 +46,10 @@ impl Overview {
     fn add_stream(&mut self, log: &Log, component: &'static str) -> Result<bool> {
         let Some(stream) = log.shard.stream(&log.path(component))? else { return Ok(true) };
         let Some(stream) = self.note(stream) else { return Ok(false) };
-        let is_readable = stream.meta.status() == "active"
-            && self.note(stream.next_offset.and(stream.trim)).is_some()
-            && !matches!(stream.meta.creation, Creation::Fork(_));
+        // Slap forks only updates and snapshots.
+        let is_odd_fork = component != UPDATES && matches!(stream.meta.creation, Creation::Fork(_));
+        let soundness = if is_odd_fork { Err(UNEXPECTED_RECORD) } else { stream.next_offset.and(stream.trim) };
+        let is_readable = self.note(soundness).is_some() && stream.meta.status() == "active";
         self.streams.push((component, stream));
         Ok(is_readable)
     }

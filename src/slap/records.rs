@@ -232,6 +232,10 @@ impl Creation {
         }
     }
 
+    pub fn copied_until(&self) -> u64 {
+        if let Self::Copy { offset, .. } = self { *offset } else { 0 }
+    }
+
     /// The stream that this one came from and, once that is settled, the offset where they part.
     pub fn source(&self) -> Option<(&Identity, Option<u64>)> {
         match self {

@@ -1,5 +1,7 @@
 //! `slap_logs`: snapshot logs and Yjs documents, with their state and snapshots.
 
+use std::sync::Arc;
+
 use super::columns::{listing, listing_cell, name_cell, time_cell};
 use super::scope::{BASE, SCOPE, Shards, log_holders, shards_of};
 use crate::duck::{Cell, Function, Request, Rows, Type, cells};
@@ -7,13 +9,18 @@ use crate::error::Result;
 use crate::functions::browse::bytes::{KEY_RANGE, PREFIX};
 use crate::functions::browse::location::URL;
 use crate::functions::source::STORAGE;
+use crate::slap::cluster::Cluster;
 use crate::slap::log::{CONTROL, INDEX, Log, Published, UPDATES};
 use crate::slap::overview::Overview;
-use crate::slap::shard::{Service, merge};
+use crate::slap::shard::{Service, Shard, merge};
 use crate::slap::stream_key::meta_key;
 use crate::slap::text::name;
 use crate::slap::yjs::document_id;
-use crate::store::{KeyRange, Row};
+use crate::store::{KeyRange, OwnedRow, Row};
+
+/// A log takes several small reads, so many are read at once.
+const CONCURRENT_LOGS: usize = 16;
+const LOGS_PER_ROUND: usize = 256;
 
 const RETAINED: Type = Type::Struct(&[("offset", Type::Int), ("created_at", Type::Time)]);
 const SNAPSHOT: Type =
@@ -74,22 +81,46 @@ fn run(request: &Request, rows: &mut Rows) -> Result<()> {
         Some(base) => (log_holders(request, base)?, keys.intersect(&KeyRange::prefix(&components(base)))),
         None => (shards_of(request, Service::Streams, None)?, keys),
     };
-    let wants_overview = FROM_OVERVIEW.iter().any(|column| rows.wants(column));
     for Shards { cluster, shards } in &found {
+        let mut round = Vec::new();
         merge(shards, &keys, |shard, row| {
-            let (path, is_asked) =
-                (&row.key[1..], |base: &&[u8]| arguments.bytes("base").is_none_or(|asked| asked == *base));
-            let base_of = |component: &str| path.strip_suffix(component.as_bytes()).filter(is_asked);
-            let Some(base) = base_of(UPDATES).or(base_of(CONTROL)) else { return Ok(()) };
-            let log = Log { cluster, shard: shard.clone(), base };
-            // A log that is still being made has only its control stream.
-            if base_of(CONTROL).is_some() && shard.has_stream(&log.path(UPDATES))? {
-                return Ok(());
+            let base = base_of(row.key, UPDATES).or(base_of(row.key, CONTROL));
+            if let Some(base) = base.filter(|base| arguments.bytes("base").is_none_or(|asked| asked == *base)) {
+                round.push(Candidate { shard: shard.clone(), base: base.into(), row: row.into() });
             }
-            emit(&log, row, &if wants_overview { Overview::read(&log)? } else { Overview::default() }, rows)
+            if round.len() < LOGS_PER_ROUND { Ok(()) } else { emit_round(cluster, &std::mem::take(&mut round), rows) }
         })?;
+        emit_round(cluster, &round, rows)?;
     }
     Ok(())
+}
+
+fn base_of<'a>(meta_key: &'a [u8], component: &str) -> Option<&'a [u8]> {
+    meta_key[1..].strip_suffix(component.as_bytes())
+}
+
+/// The metadata of a log's updates or of its control stream.
+struct Candidate {
+    shard: Arc<Shard>,
+    base: Vec<u8>,
+    row: OwnedRow,
+}
+
+fn emit_round(cluster: &Cluster, round: &[Candidate], rows: &mut Rows) -> Result<()> {
+    let wants_overview = FROM_OVERVIEW.iter().any(|column| rows.wants(column));
+    let logs: Vec<_> =
+        round.iter().map(|own| (Log { cluster, shard: own.shard.clone(), base: &own.base }, &own.row)).collect();
+    let overviews = cluster.store().call().parallel_on(CONCURRENT_LOGS, &logs, |(log, row)| {
+        // The control stream stands for a log only while that has no updates yet.
+        if base_of(&row.key, CONTROL).is_some() && log.shard.has_stream(&log.path(UPDATES))? {
+            return Ok(None);
+        }
+        if wants_overview { Overview::read(log).map(Some) } else { Ok(Some(Overview::default())) }
+    })?;
+    for ((log, row), overview) in logs.iter().zip(overviews) {
+        overview.map_or(Ok(()), |overview| emit(log, row.as_row(), &overview, rows))?;
+    }
+    rows.flush()
 }
 
 fn emit(log: &Log, row: Row, overview: &Overview, rows: &mut Rows) -> Result<()> {

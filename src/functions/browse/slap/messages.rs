@@ -61,7 +61,8 @@ fn run(request: &Request, rows: &mut Rows) -> Result<()> {
         (Some(_), None) => {
             let (cluster, stream) = the_stream(request)?;
             if logical == Some(false) {
-                let segment = Segment::stored(&stream.shard, stream.stream.sid, offsets)?;
+                let copied_until = stream.stream.meta.creation.copied_until();
+                let segment = Segment { copied_until, ..Segment::stored(&stream.shard, stream.stream.sid, offsets)? };
                 return segment.read(keep, |message| emit(rows, Origin::of(&stream, &stream.stream.path), message));
             }
             read_logical(&cluster, &stream, offsets, keep, |holder, message| {

@@ -7,7 +7,7 @@ use crate::error::Result;
 use crate::functions::browse::bytes::{KEY_RANGE, PREFIX, keys_under};
 use crate::functions::browse::location::URL;
 use crate::functions::source::STORAGE;
-use crate::slap::diagnostic::{Diagnostic, MALFORMED_RECORD, TAIL_UNAVAILABLE, value_of};
+use crate::slap::diagnostic::{Diagnostic, MALFORMED_RECORD, value_of};
 use crate::slap::records::{Meta, Record, Tail};
 use crate::slap::shard::{Service, Shard};
 use crate::slap::stream_key::{DELETE_PENDING, META, meta_key};
@@ -116,9 +116,7 @@ fn emit(shard: &Shard, row: Row, wants_offsets: bool, rows: &mut Rows) -> Result
 fn offsets(shard: &Shard, meta: &Meta) -> Result<Offsets> {
     let Some(sid) = meta.sid else { return Ok(Offsets { diagnostic: Some(MALFORMED_RECORD), ..Offsets::default() }) };
     let (tail, trim, cleanup) = (shard.tail(sid)?, shard.trim(sid)?, shard.offset_of(DELETE_PENDING, sid)?);
-    // A stream gets its tail when it is published.
-    let tail_fault = tail.err().filter(|&fault| !(fault == TAIL_UNAVAILABLE && meta.is_pending()));
-    let diagnostic = tail_fault.or(trim.err()).or(cleanup.err());
+    let diagnostic = tail.err().or(trim.err()).or(cleanup.err());
     Ok(Offsets { tail: tail.ok(), trim: trim.ok(), cleanup: cleanup.ok().flatten(), diagnostic })
 }
 
