@@ -6,6 +6,7 @@ import shutil
 import statistics
 import subprocess
 import sys
+import sysconfig
 import tempfile
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -16,6 +17,8 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[1]
 CACHE = ROOT / "build/bench"
 MIB = 1 << 20
+# Not the script in .venv/bin, which starts Python first.
+SHELL = Path(sysconfig.get_path("platlib"), "duckdb_cli/duckdb")
 
 
 @dataclass(frozen=True)
@@ -89,8 +92,7 @@ class Bench:
     def sql(self, query: str) -> Cost:
         extension = literal(self.build / "rocklake_doctor.duckdb_extension")
         script = f"SET autoinstall_known_extensions = false; LOAD {extension}; {query}"
-        shell = Path(sys.executable).parent / "duckdb"
-        return self.median(lambda: run([shell, "-unsigned", "-list", "-noheader", "-c", script]))
+        return self.median(lambda: run([SHELL, "-unsigned", "-list", "-noheader", "-c", script]))
 
     def floor(self, lake: Lake) -> Cost:
         return self.median(lambda: run([self.build / "lake", "floor", self.ready(lake)]))

@@ -3,7 +3,6 @@
 use std::collections::{HashMap, VecDeque};
 use std::sync::{Arc, Mutex, PoisonError};
 
-use futures::{StreamExt, TryStreamExt};
 use object_store::ObjectMeta;
 use slatedb::PathResolver;
 use slatedb::manifest::{SortedRun, SsTableView};
@@ -18,7 +17,7 @@ use super::{
 use crate::error::{Error, Result};
 
 /// How much of the SSTs' indexes stays in memory between scans.
-const RECENT_INDEX_BYTES: usize = 24 << 20;
+const RECENT_INDEX_BYTES: usize = 32 << 20;
 const CONCURRENT_FILES: usize = 16;
 /// How far back to look for a readable manifest when the newest is damaged.
 const MANIFESTS_TRIED: usize = 4;
@@ -80,7 +79,7 @@ impl Database {
             sst_files,
             replayed: replay.files.clone(),
         };
-        call.wait(database.confirm_key_ranges())?;
+        database.confirm_key_ranges()?;
         database.settle_sealing()?;
         if let Some(problem) = database.manifest_contradiction(replay.newest_skipped.as_ref())? {
             let object = store.root().at(database.manifest.object.location.clone());
@@ -95,17 +94,17 @@ impl Database {
     }
 
     /// A scan passes over files by the manifest's word, so a file that contradicts it could hold any key.
-    async fn confirm_key_ranges(&mut self) -> Result<()> {
+    fn confirm_key_ranges(&mut self) -> Result<()> {
         let files = self
             .runs
             .iter()
             .flat_map(|run| run.iter().enumerate().map(|(at, sst)| (sst, at == 0 || at + 1 == run.len())));
         // Nearly every call goes on to read the ends of each run.
-        let confirm = async |(sst, is_end): (&Sst, bool)| match is_end {
-            true => self.open_and_keep(sst).await.map(Result::err),
-            false => sst.confirm(&self.store).await.map(Result::err),
+        let confirm = |&(sst, is_end): &(&Sst, bool)| match is_end {
+            true => self.open_and_keep(sst).map(Result::err),
+            false => sst.confirm(&self.store).map(Result::err),
         };
-        let faults: Vec<_> = futures::stream::iter(files).map(confirm).buffered(CONCURRENT_FILES).try_collect().await?;
+        let faults = self.store.call().parallel_on(CONCURRENT_FILES, &files.collect::<Vec<_>>(), confirm)?;
         for (sst, fault) in self.runs.iter_mut().flatten().zip(faults) {
             if let Some(SstFault::Misdescribed) = fault {
                 sst.keys = KeyRange::all();
@@ -118,7 +117,7 @@ impl Database {
     fn settle_sealing(&mut self) -> Result<()> {
         let (mut oldest, wal) = (None, &self.replayed);
         for sst in self.runs.iter().rev().flatten() {
-            if let Ok(open) = self.store.call().wait(self.open_and_keep(sst))? {
+            if let Ok(open) = self.open_and_keep(sst)? {
                 oldest = Some(open.sealing);
                 break;
             }
@@ -183,7 +182,7 @@ impl Database {
 
     /// `None` means that the file is damaged and that this was recorded.
     pub(super) fn open_sst(&self, sst: &Sst) -> Result<Option<Arc<OpenSst>>> {
-        let fault = match self.store.call().wait(self.open_and_keep(sst))? {
+        let fault = match self.open_and_keep(sst)? {
             Ok(open) if open.sealing == self.sealing => return Ok(Some(open)),
             Ok(open) => SstFault::SealedOtherwise(open.sealing),
             Err(fault) => fault,
@@ -218,8 +217,8 @@ impl Database {
         }))
     }
 
-    async fn open_and_keep(&self, sst: &Sst) -> Result<Result<Arc<OpenSst>, SstFault>> {
-        Ok(sst.open(&self.store, self.key.as_ref()).await?.inspect(|open| {
+    fn open_and_keep(&self, sst: &Sst) -> Result<Result<Arc<OpenSst>, SstFault>> {
+        Ok(sst.open(&self.store, self.key.as_ref())?.inspect(|open| {
             let mut recent = self.recent.lock().unwrap_or_else(PoisonError::into_inner);
             recent.retain(|other| !Arc::ptr_eq(other, open));
             recent.push_front(open.clone());

@@ -5,7 +5,8 @@ use super::sst_format::checked;
 use super::{Damage, DamageKind, Database, Sst};
 use crate::error::Result;
 
-const CONCURRENT_FILES: usize = 8;
+/// A full SST's filter and index take 8 MiB together.
+const CONCURRENT_FILES: usize = 4;
 
 impl Database {
     /// Together with a scan of every key, this reads every checksum of the database.
@@ -16,12 +17,12 @@ impl Database {
 
     fn check_sst(&self, sst: &Sst) -> Result<()> {
         let Some(open) = self.open_sst(sst)? else { return Ok(()) };
-        let (store, filter) = (self.store(), &open.layout.filter);
-        let mut sound = open.statistics_are_sound;
-        if !filter.is_empty() {
+        let (store, mut sound) = (self.store(), true);
+        for section in [&open.layout.filter, &open.layout.statistics].into_iter().filter(|section| !section.is_empty())
+        {
             let stored = match &open.whole_file {
-                Some(file) => file.slice(filter),
-                None => store.call().wait(store.get(&sst.path, Some(filter.clone())))?,
+                Some(file) => file.slice(section),
+                None => store.call().wait(store.get(&sst.path, Some(section.clone())))?,
             };
             let Some(stored) = stored else { return self.lose(sst, SstFault::Missing, sst.keys.clone()) };
             sound &= checked(stored).is_some();

@@ -1,14 +1,14 @@
 //! One SST that the manifest names, opened on demand.
 
-use std::sync::{Arc, Weak};
+use std::ops::Range;
+use std::sync::{Arc, Mutex, PoisonError, Weak};
 
 use bytes::Bytes;
 use object_store::ObjectMeta;
 use object_store::path::Path;
 use slatedb::manifest::{SsTableInfo, SsTableView};
-use tokio::sync::Mutex;
 
-use super::sst_format::{Index, Layout, Tail, checked};
+use super::sst_format::{Index, Layout, Tail};
 use super::{EncryptionKey, KeyRange, Sealing, Store};
 use crate::error::Result;
 
@@ -34,10 +34,10 @@ pub(super) struct OpenSst {
     /// `None` under an unknown key.
     pub index: Option<Index>,
     pub whole_file: Option<Tail>,
-    pub statistics_are_sound: bool,
 }
 
 /// Each text completes a sentence that starts with the file's name.
+#[derive(Clone)]
 pub(super) enum SstFault {
     Missing,
     /// Its description is not where the manifest leads to, so either may be at fault.
@@ -72,51 +72,57 @@ impl Sst {
     }
 
     /// Readers of one file share its index, and it is freed with the last of them.
-    pub(super) async fn open(&self, store: &Store, key: Option<&EncryptionKey>) -> Opened<Arc<OpenSst>> {
-        let mut shared = self.opened.lock().await;
-        // Without this, each waiting reader would sit through the same outage in turn.
+    pub(super) fn open(&self, store: &Store, key: Option<&EncryptionKey>) -> Opened<Arc<OpenSst>> {
+        let mut shared = self.opened.lock().unwrap_or_else(PoisonError::into_inner);
+        // A failure is shared too, or each waiting reader would sit through the same outage in turn.
         if let Some(open) = shared.clone()?.upgrade() {
             return Ok(Ok(open));
         }
-        let start = if self.size > Some(WHOLE_FILE_BYTES) { self.info.index_offset } else { 0 };
-        let described = self.describe_from(store, start).await.inspect_err(|error| *shared = Err(error.clone()))?;
-        let open = described.and_then(|(layout, tail)| OpenSst::new(layout, tail, key)).map(Arc::new);
-        Ok(open.inspect(|open| *shared = Ok(Arc::downgrade(open))))
+        let open = store.call().wait(self.load(store, key)).inspect_err(|error| *shared = Err(error.clone()))?;
+        Ok(open.map(Arc::new).inspect(|open| *shared = Ok(Arc::downgrade(open))))
+    }
+
+    async fn load(&self, store: &Store, key: Option<&EncryptionKey>) -> Opened<OpenSst> {
+        let (index, description) = if self.size > Some(WHOLE_FILE_BYTES) {
+            let index = self.info.index_offset..self.info.index_offset.saturating_add(self.info.index_len);
+            futures::try_join!(self.read(store, index), self.read_description(store))?
+        } else {
+            let whole = self.read(store, 0..self.size.unwrap_or(0)).await?;
+            (whole.clone(), whole)
+        };
+        Ok(self.confirmed(description).and_then(|layout| OpenSst::new(layout, index?, key)))
     }
 
     /// Compares the file's description with the manifest's copy, without reading its index.
-    pub(super) async fn confirm(&self, store: &Store) -> Opened<()> {
-        let start = self
-            .info
-            .index_offset
-            .saturating_add(self.info.index_len)
-            .max(self.info.stats_offset.saturating_add(self.info.stats_len));
-        Ok(self.describe_from(store, start).await?.map(drop))
+    pub(super) fn confirm(&self, store: &Store) -> Opened<()> {
+        Ok(self.confirmed(store.call().wait(self.read_description(store))?).map(drop))
     }
 
-    async fn describe_from(&self, store: &Store, start: u64) -> Opened<(Layout, Tail)> {
+    fn confirmed(&self, description: Result<Tail, SstFault>) -> Result<Layout, SstFault> {
+        let layout = Layout::read(&description?).map_err(SstFault::Disputed)?;
+        if layout.agrees_with(&self.info) { Ok(layout) } else { Err(SstFault::Misdescribed) }
+    }
+
+    async fn read_description(&self, store: &Store) -> Opened<Tail> {
+        let SsTableInfo { index_offset, index_len, stats_offset, stats_len, .. } = self.info;
+        let start = index_offset.saturating_add(index_len).max(stats_offset.saturating_add(stats_len));
+        self.read(store, start..self.size.unwrap_or(0)).await
+    }
+
+    async fn read(&self, store: &Store, range: Range<u64>) -> Opened<Tail> {
         let Some(size) = self.size else { return Ok(Err(SstFault::Missing)) };
-        let index_start = self.info.index_offset;
-        if size <= start.max(index_start) {
-            let problem = format!("is cut short: it has {size} bytes, and its index starts at {index_start}");
-            return Ok(Err(SstFault::Disputed(problem)));
+        if range.is_empty() || range.end > size {
+            return Ok(Err(SstFault::Disputed(format!("is cut short at {size} bytes"))));
         }
-        let Some(bytes) = store.get(&self.path, Some(start..size)).await? else { return Ok(Err(SstFault::Missing)) };
-        let tail = Tail { start, bytes };
-        Ok(match Layout::read(&tail) {
-            Ok(layout) if layout.agrees_with(&self.info) => Ok((layout, tail)),
-            Ok(_) => Err(SstFault::Misdescribed),
-            Err(problem) => Err(SstFault::Disputed(problem)),
-        })
+        let start = range.start;
+        Ok(store.get(&self.path, Some(range)).await?.map(|bytes| Tail { start, bytes }).ok_or(SstFault::Missing))
     }
 }
 
 impl OpenSst {
-    fn new(layout: Layout, tail: Tail, key: Option<&EncryptionKey>) -> Result<Self, SstFault> {
-        let (sealing, index) = layout.read_index(&tail, key).map_err(SstFault::Corrupt)?;
-        let statistics_are_sound =
-            layout.statistics.is_empty() || tail.slice(&layout.statistics).and_then(checked).is_some();
-        Ok(Self { layout, sealing, index, statistics_are_sound, whole_file: (tail.start == 0).then_some(tail) })
+    fn new(layout: Layout, with_index: Tail, key: Option<&EncryptionKey>) -> Result<Self, SstFault> {
+        let (sealing, index) = layout.read_index(&with_index, key).map_err(SstFault::Corrupt)?;
+        Ok(Self { layout, sealing, index, whole_file: (with_index.start == 0).then_some(with_index) })
     }
 
     pub fn memory(&self) -> usize {

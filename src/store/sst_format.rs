@@ -132,57 +132,46 @@ pub(super) fn checked(stored: Bytes) -> Option<Bytes> {
     (crc32fast::hash(data) == u32::from_be_bytes(*checksum)).then(|| stored.slice(..data.len()))
 }
 
-/// Where each data block lies, and a key at or before its first row.
+/// Where each data block lies, and a key at or before its first row. It is checked once, and then read in place.
 pub(super) struct Index {
-    blocks: Vec<BlockEntry>,
-    keys: Vec<u8>,
-}
-
-struct BlockEntry {
-    start: u64,
-    len: u32,
-    key_end: u32,
+    bytes: Bytes,
+    len: usize,
+    data_end: u64,
 }
 
 impl Index {
     fn parse(bytes: Bytes, data_end: u64) -> Option<Self> {
-        let entries: Tables = Table::root(&bytes)?.tables(0)?;
-        let offset = |position: usize| match position == entries.len {
-            true => Some(data_end),
-            false => entries.get(position)?.number(0).map(u64::from_le_bytes),
-        };
-        let mut index = Self { blocks: Vec::with_capacity(entries.len), keys: Vec::new() };
-        let mut start = offset(0).filter(|&first| first == 0)?;
-        for position in 0..entries.len {
-            let (entry, next) = (entries.get(position)?, offset(position + 1)?);
-            let room = u32::try_from(next.checked_sub(start)?).ok()?;
-            // An aligned block records its own length, since padding follows it.
-            let len = Some(u32::from_le_bytes(entry.number(2)?)).filter(|&len| len > 0).unwrap_or(room);
-            index.keys.extend_from_slice(entry.bytes(1)?);
-            let key_end = u32::try_from(index.keys.len()).ok()?;
-            index.blocks.push(BlockEntry { start, len: len.min(room), key_end });
-            start = next;
+        let entries = entries_of(&bytes)?;
+        let mut next = data_end;
+        for position in (0..entries.len).rev() {
+            let entry = entries.get(position)?;
+            entry.bytes(1).and(entry.number::<4>(2))?;
+            next = start_of(entry).filter(|&start| start <= next)?;
         }
-        index.keys.shrink_to_fit();
-        Some(index)
+        (next == 0).then_some(Self { len: entries.len, bytes, data_end })
+    }
+
+    fn entry(&self, block: usize) -> Option<Table<'_>> {
+        entries_of(&self.bytes).filter(|entries| block < entries.len)?.get(block)
     }
 
     pub fn len(&self) -> usize {
-        self.blocks.len()
+        self.len
     }
 
     pub fn memory(&self) -> usize {
-        size_of_val(&self.blocks[..]) + self.keys.len()
+        self.bytes.len()
     }
 
     pub fn bytes_of(&self, block: usize) -> Range<u64> {
-        let entry = &self.blocks[block];
-        entry.start..entry.start + u64::from(entry.len)
+        let [start, next] = [block, block + 1].map(|at| self.entry(at).and_then(start_of).unwrap_or(self.data_end));
+        // An aligned block records its own length, since padding follows it.
+        let len = self.entry(block).and_then(|entry| entry.number(2)).map(u32::from_le_bytes).filter(|&len| len > 0);
+        start..len.map_or(next, |len| next.min(start.saturating_add(len.into())))
     }
 
     pub fn first_key(&self, block: usize) -> &[u8] {
-        let start = block.checked_sub(1).map_or(0, |before| self.blocks[before].key_end);
-        &self.keys[start as usize..self.blocks[block].key_end as usize]
+        self.entry(block).and_then(|entry| entry.bytes(1)).unwrap_or_default()
     }
 
     /// The number of blocks whose first key is below `key`.
@@ -194,4 +183,12 @@ impl Index {
         }
         low
     }
+}
+
+fn entries_of(index: &[u8]) -> Option<Tables<'_>> {
+    Table::root(index)?.tables(0)
+}
+
+fn start_of(entry: Table) -> Option<u64> {
+    entry.number(0).map(u64::from_le_bytes)
 }

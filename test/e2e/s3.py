@@ -1,6 +1,6 @@
 """A real S3 server (moto) on loopback, behind a proxy that records requests and injects faults.
 
-A test module takes the `bucket` fixture with `pytest_plugins = ["s3"]`.
+A test module takes the `bucket` fixture with `pytest_plugins = ["s3"]`. PYTEST_DONT_REWRITE
 """
 
 import http.client
