@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 from collections import Counter
 
 import pytest
@@ -259,3 +260,11 @@ def test_terms_made_by_erlang_decode_as_recorded(db, tmp_path, truth):
         else:
             assert found["diagnostic"] is None
             assert pick(json.loads(found["decoded"])["value"], " ".join(vector["expect"])) == vector["expect"]
+
+
+def test_each_query_that_the_docs_give_for_an_inspector_command_returns_rows(db, store):
+    page = (support.ROOT / "docs/slap.md").read_text()
+    queries = re.findall(r"\| `((?:SELECT|FROM) .*)` \|$", page, re.MULTILINE)
+    assert len(queries) > 20
+    for query in queries:
+        assert rows(db, re.sub(r"\(u\b", "($1", query.replace("\\|", "|")), store), query

@@ -80,6 +80,7 @@ def test_files_come_with_inline_and_stored_bodies(db, files):
     ]
     assert json.loads(found[2]["metadata"]) == {"$$a": {"$bytes": "ff"}, "$bytes:fe": "x"}
     assert column(db, "id", "slap_files(?, partition := 'u:v', key_prefix := 'l')", files.directory) == ["lost"]
+    assert rows(db, "FROM slap_files(?, partition := ?)", files.directory, RECORDS) == found
     assert column(db, "id", "slap_files(?, namespace := 'other')", files.directory) == []
     intent = row(db, "FROM slap_file_intents(?, bucket := 7)", files.directory)
     assert (intent["id"], intent["file_id"], intent["keys"], intent["taken"]) == ("01" * 16, "big", [], "sweeper")

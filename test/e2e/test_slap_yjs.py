@@ -138,6 +138,7 @@ HOSTILE = {
     "claims 4 G clients": (lambda: varint(2**32 - 1), "not valid Yjs data"),
     "claims a 4 G map": (lambda: update(block(b"\x08\x01\x76" + varint(2**32 - 1), "root")), "not valid Yjs data"),
     "clock overflows": (lambda: update(block(text("ab"), "root"), clock=2**32 - 1), "not valid Yjs data"),
+    "characters in an array": (lambda: update(block(ARRAY, "root"), block(text("😀"), (1, 0))), "not valid Yjs data"),
     "empty": (lambda: b"", "not valid Yjs data"),
 }
 

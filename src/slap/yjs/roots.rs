@@ -89,7 +89,9 @@ impl Reader<'_, '_> {
         match value {
             Out::Any(any) => any_json(any, depth - 1),
             Out::YText(text) => Ok(text.get_string(self.0).into()),
-            Out::YArray(array) => array.iter(self.0).map(|item| self.json(&item, depth)).collect(),
+            Out::YArray(array) => {
+                self.list(BranchPtr::from(array.as_ref()))?.iter(self.0).map(|item| self.json(&item, depth)).collect()
+            }
             Out::YMap(map) => object(map.iter(self.0).map(|(key, item)| Ok((key, self.json(&item, depth)?)))),
             Out::YDoc(doc) => Ok(json!({ "guid": doc.guid().as_ref() })),
             Out::UndefinedRef(_) => Ok(Value::Null),
@@ -100,11 +102,16 @@ impl Reader<'_, '_> {
         }
     }
 
+    /// Yjs puts characters only in text. On some of them, yrs would iterate over a list forever.
+    fn list(&self, branch: BranchPtr) -> Result<ArrayRef, Fault> {
+        TextRef::from(branch).get_string(self.0).is_empty().then(|| branch.into()).ok_or(Fault::Malformed)
+    }
+
     /// As yrs writes XML, but within the depth limit and with attributes in a repeatable order.
     fn xml(&self, node: &Out, depth: usize, text: &mut String) -> Result<(), Fault> {
         let depth = deeper(depth)?;
         let children = |parent: BranchPtr, text: &mut String| {
-            ArrayRef::from(parent).iter(self.0).try_for_each(|child| self.xml(&child, depth, text))
+            self.list(parent)?.iter(self.0).try_for_each(|child| self.xml(&child, depth, text))
         };
         match node {
             Out::Any(any) => text.push_str(&any.to_string()),

@@ -175,6 +175,12 @@ fn each_entry(request: &Request, family: Family, mut visit: impl FnMut(&Entry) -
     let bucket = arguments.unsigned("bucket")?.map(|bucket| bucket.to_string());
     let (namespace, suffix) =
         (arguments.bytes("namespace"), arguments.bytes("partition").or(bucket.as_deref().map(str::as_bytes)));
+    // Slap's inspector takes the whole name of the KV partition.
+    let whole = suffix.and_then(Partition::parse).and_then(Result::ok).filter(|whole| whole.family == family);
+    let (namespace, suffix) = match &whole {
+        Some(whole) if namespace.is_none() => (Some(&whole.namespace[..]), Some(whole.suffix)),
+        _ => (namespace, suffix),
+    };
     let only = namespace
         .zip(suffix)
         .map(|(namespace, suffix)| Partition { namespace: namespace.into(), family, suffix }.to_bytes());
