@@ -120,6 +120,11 @@ def test_updates_stored_out_of_order_all_apply(db, tmp_path, seed):
     assert (json.loads(found["value"]), found["diagnostic"]) == (("xthe quick brown fox" * 10)[1:], None)
 
 
+def test_a_long_run_of_keystrokes_is_rebuilt(db, tmp_path):
+    keystrokes = [block(text("a"), "body"), *(block(text("a"), after=(1, clock)) for clock in range(99_999))]
+    assert roots(db, document(tmp_path, update(*keystrokes)), "text:body") == {"body": ("ok", "a" * 100_000)}
+
+
 def test_updates_without_their_predecessors_are_reported_as_pending(db, tmp_path):
     found = row(db, CONTENT, document(tmp_path, *typing("abc")[1:], update(deletes=[(9, 0, 1)])), None, None)
     assert (found["root"], found["diagnostic"]) == (None, "pending_updates")

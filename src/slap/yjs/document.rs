@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use yrs::updates::decoder::Decode;
 use yrs::updates::encoder::Encode;
-use yrs::{Doc, Options, ReadTxn, Transact, TransactionMut, Update, WriteTxn};
+use yrs::{Doc, ReadTxn, Transact, TransactionMut, Update, WriteTxn};
 
 use super::frames;
 use super::guard::{Fault, MAX_DEPTH, MAX_ELEMENTS, MAX_SHARED_TYPES, Measure};
@@ -92,8 +92,11 @@ impl Input {
     }
 
     fn apply(&self, call: &Call, types: &[(String, RootType)]) -> Result<Document> {
-        let doc = Doc::with_options(Options { skip_gc: true, cleanup_formatting: false, ..Options::default() });
+        let doc = Doc::new();
         let mut transaction = doc.transact_mut();
+        // A transaction commits only once. Doing it now saves the tidying at the end, which changes no content
+        // and takes memory that grows with the square of the keystrokes in a row.
+        transaction.commit();
         // Left with yrs, what is pending would be merged again after every update.
         let mut pending = Vec::new();
         self.each_update(call, |update| {
