@@ -37,6 +37,11 @@ impl Lifetime {
         self.begin <= snapshot && (snapshot < self.end || self.is_open())
     }
 
+    /// From the earlier begin to the later end.
+    pub fn hull(self, other: Self) -> Self {
+        Self { begin: self.begin.min(other.begin), end: self.end.max(other.end) }
+    }
+
     pub fn intersect(self, other: Self) -> Option<Self> {
         let shared = Self { begin: self.begin.max(other.begin), end: self.end.min(other.end) };
         (!shared.is_empty()).then_some(shared)
@@ -88,11 +93,31 @@ impl Coverage {
         Lifetime { begin, end: later.next().map_or(u64::MAX, |span| span.begin) }.intersect(wanted)
     }
 
-    /// From the first to the last snapshot of `wanted` that is not covered. Its cost is logarithmic.
-    pub fn uncovered(&self, wanted: Lifetime) -> Option<Lifetime> {
-        let begin = self.first_gap(wanted)?.begin;
-        let last = self.0[..self.0.partition_point(|span| span.begin < wanted.end)].last();
-        let end = last.filter(|span| span.end >= wanted.end).map_or(wanted.end, |span| span.begin);
-        Some(Lifetime { begin, end })
+    /// The spans of `wanted` that are not covered. Past a few, the rest come as one, to bound the cost.
+    pub fn gaps(&self, wanted: Lifetime) -> impl Iterator<Item = Lifetime> {
+        const EXACT_GAPS: usize = 8;
+        let next = move |gap: &Lifetime| self.first_gap(Lifetime { begin: gap.end, end: wanted.end });
+        let gaps = std::iter::successors(self.first_gap(wanted), next).take(EXACT_GAPS + 1).enumerate();
+        gaps.map(move |(position, gap)| {
+            if position < EXACT_GAPS {
+                return gap;
+            }
+            let last = self.0[..self.0.partition_point(|span| span.begin < wanted.end)].last();
+            Lifetime { end: last.filter(|span| span.end >= wanted.end).map_or(wanted.end, |span| span.begin), ..gap }
+        })
+    }
+
+    pub fn spans(&self) -> impl Iterator<Item = Lifetime> {
+        self.0.iter().copied()
+    }
+
+    /// The last end of a span at or before `snapshot`.
+    pub fn last_end_by(&self, snapshot: u64) -> Option<u64> {
+        self.0[..self.0.partition_point(|span| span.end <= snapshot)].last().map(|span| span.end)
+    }
+
+    /// Where the last span ends.
+    pub fn end(&self) -> Option<u64> {
+        self.0.last().map(|span| span.end)
     }
 }

@@ -4,6 +4,9 @@ use serde_json::{Map, Value};
 
 use super::Lifetime;
 
+/// DuckLake's ids and counts are BIGINT.
+pub const LARGEST_ID: u64 = i64::MAX as u64;
+
 #[derive(Debug, Clone, PartialEq)]
 pub enum Field<'a> {
     Null,
@@ -44,6 +47,9 @@ pub trait Fields {
     /// `Null` for an absent field and for a name that the row does not have.
     fn field(&self, name: &str) -> Field<'_>;
 
+    /// The first id or count that a BIGINT cannot hold.
+    fn too_large(&self) -> Option<&'static str>;
+
     fn to_json(&self) -> Map<String, Value> {
         self.names().iter().map(|name| ((*name).to_owned(), self.field(name).into_json())).collect()
     }
@@ -62,6 +68,14 @@ pub trait Fields {
 
 pub(super) trait ToField {
     fn to_field(&self) -> Field<'_>;
+
+    /// Hashes and a lease's expiry may use all 64 bits.
+    #[inline]
+    fn overflows(&self, name: &str) -> bool {
+        matches!(self.to_field(), Field::Unsigned(number) if number > LARGEST_ID)
+            && !name.ends_with("_hash")
+            && name != "expires_at_unix_ms"
+    }
 }
 
 macro_rules! to_field {
@@ -111,6 +125,14 @@ macro_rules! message {
         impl $crate::catalog::Fields for $name {
             fn names(&self) -> &'static [&'static str] {
                 &[$(stringify!($field)),*]
+            }
+
+            #[inline]
+            fn too_large(&self) -> Option<&'static str> {
+                $(if $crate::catalog::message::ToField::overflows(&self.$field, stringify!($field)) {
+                    return Some(stringify!($field));
+                })*
+                None
             }
 
             #[inline]

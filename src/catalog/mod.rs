@@ -1,5 +1,6 @@
 //! RockLake's format: keys, rows, key text, lifetimes and paths.
 
+pub mod changes;
 pub mod entities;
 mod entity;
 mod header;
@@ -17,6 +18,6 @@ pub use header::{Header, Slot, parse_time};
 pub use json::{REDACTED, decoded_json, is_sensitive};
 pub use key_text::{Selector, key_text};
 pub use lifetime::{Coverage, Lifetime};
-pub use message::{Field, Fields};
+pub use message::{Field, Fields, LARGEST_ID};
 pub use open::{Catalog, SnapshotChoice, Source};
 pub use value::{Decoded, counter_value, enveloped, payload, version_value};

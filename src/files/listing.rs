@@ -1,0 +1,166 @@
+//! One listing of the data root, against which every stored path is looked up.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use chrono::{DateTime, Utc};
+use futures::{StreamExt, TryStreamExt};
+use object_store::ObjectMeta;
+use object_store::path::Path;
+
+use crate::catalog::entities::FilesScheduledForDeletion;
+use crate::catalog::paths;
+use crate::error::Result;
+use crate::store::{Location, Store};
+
+const CONCURRENT_LOOKUPS: usize = 32;
+
+pub struct Object {
+    pub path: Path,
+    pub size: u64,
+    pub modified: DateTime<Utc>,
+    is_named: AtomicBool,
+}
+
+impl From<ObjectMeta> for Object {
+    fn from(meta: ObjectMeta) -> Self {
+        Self { path: meta.location, size: meta.size, modified: meta.last_modified, is_named: AtomicBool::new(false) }
+    }
+}
+
+impl Object {
+    pub fn name(&self) -> &str {
+        self.path.filename().unwrap_or_default()
+    }
+
+    /// When the client made the file. DuckLake's names hold the time, which unlike `modified` survives a copy.
+    pub fn created(&self) -> DateTime<Utc> {
+        let in_name = || {
+            let uuid = uuid::Uuid::try_parse(self.name().strip_prefix("ducklake-")?.get(..36)?).ok()?;
+            let (seconds, nanos) = uuid.get_timestamp().filter(|_| uuid.get_version_num() == 7)?.to_unix();
+            DateTime::from_timestamp(seconds.try_into().ok()?, nanos)
+        };
+        in_name().unwrap_or(self.modified)
+    }
+
+    pub fn holds_deletes(&self) -> bool {
+        self.name().ends_with("-delete.parquet") || self.name().ends_with(".puffin")
+    }
+
+    /// Notes that a catalog row names this object.
+    pub fn mark(&self) -> &Self {
+        self.is_named.store(true, Ordering::Relaxed);
+        self
+    }
+
+    pub fn is_marked(&self) -> bool {
+        self.is_named.load(Ordering::Relaxed)
+    }
+}
+
+pub enum Lookup<'a> {
+    Listed(&'a Object),
+    Absent,
+    /// Not below the data root, so the listing says nothing. `None` if the path is not even usable.
+    Elsewhere(Option<Location>),
+}
+
+/// What storage says of a file outside the data root.
+pub enum Presence {
+    Present(Object),
+    Absent,
+    /// It is in another store, or where we may not look.
+    Unknown,
+}
+
+pub struct Listing {
+    store: Store,
+    /// The root as text, ending in a slash.
+    data_path: String,
+    /// In path order.
+    objects: Vec<Object>,
+}
+
+impl Listing {
+    /// `store` is any store of the call; its options are used for `root`.
+    pub fn read(store: &Store, root: Location) -> Result<Self> {
+        let (store, mut objects) = (store.at(root)?, Vec::<Object>::new());
+        store.call().set_stage("listing the data root");
+        store.call().wait(store.list_each(store.root().path(), |meta| objects.push(meta.into())))?;
+        objects.sort_unstable_by(|a, b| a.path.as_ref().cmp(b.path.as_ref()));
+        Ok(Self { data_path: paths::as_directory(&store.root().to_string()), store, objects })
+    }
+
+    pub fn store(&self) -> &Store {
+        &self.store
+    }
+
+    pub fn data_path(&self) -> &str {
+        &self.data_path
+    }
+
+    pub fn objects(&self) -> &[Object] {
+        &self.objects
+    }
+
+    pub fn location(&self, object: &Object) -> Location {
+        self.store.root().at(object.path.clone())
+    }
+
+    /// Compares places, not text: another spelling of the root, `//` or a link finds the same object.
+    pub fn find(&self, resolved: &str) -> Lookup<'_> {
+        let root = self.store.root();
+        let base = self.data_path.len() - root.path().as_ref().len() - usize::from(!root.path().is_root());
+        if resolved.starts_with(&self.data_path)
+            && let Some(object) = self.object(&resolved[base..])
+        {
+            return Lookup::Listed(object);
+        }
+        let Ok(written) = Location::of_stored(resolved) else { return Lookup::Elsewhere(None) };
+        let real = written.without_links();
+        let inside: Vec<_> = [&written, &real].into_iter().filter(|place| root.contains(place)).collect();
+        match inside.iter().find_map(|place| self.object(place.path().as_ref())) {
+            Some(object) => Lookup::Listed(object),
+            None if inside.is_empty() => Lookup::Elsewhere(Some(written)),
+            None => Lookup::Absent,
+        }
+    }
+
+    pub fn object(&self, key: &str) -> Option<&Object> {
+        self.objects
+            .binary_search_by(|object| object.path.as_ref().cmp(key))
+            .ok()
+            .map(|position| &self.objects[position])
+    }
+
+    /// DuckLake's own clean-up removes these, so they are not orphans.
+    pub fn mark_scheduled(&self, scheduled: &[FilesScheduledForDeletion]) {
+        for row in scheduled {
+            if let Lookup::Listed(object) = self.find(&paths::resolve(&self.data_path, row)) {
+                object.mark();
+            }
+        }
+    }
+
+    /// Asks for each place with one request. A path in a catalog never makes us contact another store.
+    pub fn look_elsewhere(&self, places: &[Option<Location>]) -> Result<Vec<Presence>> {
+        let look = async |place: &Option<Location>| {
+            let reachable = |place: &&Location| {
+                place.origin() == self.store.root().origin() && self.store.call().access().permit(place).is_ok()
+            };
+            let Some(place) = place.as_ref().filter(reachable) else { return Ok(Presence::Unknown) };
+            Ok(self.store.head(place.path()).await?.map_or(Presence::Absent, |meta| Presence::Present(meta.into())))
+        };
+        self.store.call().wait(futures::stream::iter(places).map(look).buffered(CONCURRENT_LOOKUPS).try_collect())
+    }
+
+    /// The Parquet and Puffin files that nothing has marked, outside the catalog's own prefix.
+    pub fn unmarked<'a>(&'a self, catalog: &'a Location) -> impl Iterator<Item = &'a Object> {
+        // A catalog that contains the data root keeps its own files in SlateDB's directories, under other endings.
+        let excludes = !catalog.contains(self.store.root());
+        let is_candidate = |object: &&Object| !object.is_marked() && paths::is_lake_file(object.name());
+        self.objects
+            .iter()
+            .filter(is_candidate)
+            .filter(move |object| !(excludes && catalog.contains(&self.location(object))))
+    }
+}
