@@ -6,8 +6,11 @@
 
 pub mod analysis;
 pub mod catalog;
+pub mod checks;
 pub mod duck;
 pub mod error;
+pub mod files;
 pub mod functions;
+pub mod inspect;
 pub mod slap;
 pub mod store;

@@ -2,15 +2,33 @@
 
 mod analysis;
 mod browse;
+mod checks;
+mod diagnose;
+mod files;
+mod findings;
+mod inspect;
+mod report;
 mod scan;
 mod source;
 mod use_catalog;
+mod verify;
 
 use crate::duck::Function;
 
 pub fn all() -> impl Iterator<Item = &'static Function> {
-    [&use_catalog::FUNCTION, &scan::SCAN, &scan::GET]
-        .into_iter()
-        .chain(analysis::ALL.iter().copied())
-        .chain(browse::ALL.iter().copied())
+    [
+        &use_catalog::FUNCTION,
+        &inspect::FUNCTION,
+        &scan::SCAN,
+        &scan::GET,
+        &verify::VERIFY,
+        &verify::REPORT,
+        &diagnose::FUNCTION,
+        &report::FUNCTION,
+        &checks::FUNCTION,
+        &files::FUNCTION,
+    ]
+    .into_iter()
+    .chain(analysis::ALL.iter().copied())
+    .chain(browse::ALL.iter().copied())
 }

@@ -1,0 +1,209 @@
+//! The held rows, and the questions that many checks ask of them.
+
+use chrono::{TimeDelta, Utc};
+use rustc_hash::FxHashMap;
+
+use super::commits::definitions::find_lost_creations;
+use super::held::{Commit, Held};
+use super::intents::run_of;
+use super::snapshots::{Restore, find_restores};
+use super::{Finding, Priority};
+use crate::catalog::entities::{COLUMN, Column, DeleteFile, SNAPSHOT, TableStats};
+use crate::catalog::{Coverage, Entity, Fields, Header, Lifetime, system};
+use crate::files::Names;
+
+/// A catalog with a commit this recent may have another under way.
+const BUSY_FOR: TimeDelta = TimeDelta::minutes(10);
+/// How many new ids one commit under way is assumed to take.
+const IDS_IN_FLIGHT: u64 = 64;
+
+pub(super) struct Model<'a> {
+    pub header: &'a Header,
+    pub rows: Held,
+    pub names: Names,
+    /// From the retention floor on.
+    pub window: Lifetime,
+    /// The snapshot that was asked for, or the latest.
+    pub focus: u64,
+    pub is_busy: bool,
+    /// Every snapshot below this may have been excised, with the rows that ended by it.
+    pub excised_before: u64,
+    /// The data root ending in a slash, or empty if the files are not checked.
+    pub data_path: String,
+    pub restores: Vec<Restore>,
+    /// See [`find_lost_creations`].
+    pub lost_creations: Vec<(usize, Option<u64>)>,
+    table_lifetimes: FxHashMap<u64, Coverage>,
+    never: Coverage,
+}
+
+impl<'a> Model<'a> {
+    pub fn new(header: &'a Header, mut rows: Held, window: Lifetime, focus: u64, data_path: &str) -> Self {
+        let names = Names::new(std::mem::take(&mut rows.schemas), std::mem::take(&mut rows.tables));
+        let by_table = names.tables.chunk_by(|a, b| a.table_id == b.table_id);
+        let table_lifetimes =
+            by_table.map(|versions| (versions[0].table_id, versions.iter().map(Fields::lifetime).collect())).collect();
+        let is_busy =
+            rows.commits.last().and_then(|commit| commit.time).is_some_and(|time| (Utc::now() - time).abs() < BUSY_FOR);
+        // An excision writes its record last, so one that was cut short shows only in the snapshots that it took.
+        let cut_short = rows.commits.first().filter(|first| first.id > 1).map_or(0, |_| header.floor);
+        let excised_before = rows.excisions.iter().map(|(_, record)| record.before_snapshot).fold(cut_short, u64::max);
+        let (data_path, restores, lost_creations, never) =
+            (data_path.into(), Vec::new(), Vec::new(), Coverage::default());
+        let model = Self {
+            header,
+            rows,
+            names,
+            window,
+            focus,
+            is_busy,
+            excised_before,
+            data_path,
+            restores,
+            lost_creations,
+            table_lifetimes,
+            never,
+        };
+        Self { restores: find_restores(&model), lost_creations: find_lost_creations(&model), ..model }
+    }
+
+    pub fn latest(&self) -> u64 {
+        self.header.latest
+    }
+
+    /// The retained part of a lifetime.
+    pub fn retained(&self, lifetime: Lifetime) -> Option<Lifetime> {
+        lifetime.intersect(self.window).filter(|span| span.begin <= self.latest())
+    }
+
+    pub fn table_lifetime(&self, table_id: u64) -> &Coverage {
+        self.table_lifetimes.get(&table_id).unwrap_or(&self.never)
+    }
+
+    /// From `snapshot` to the table's end, which is empty if it has no row.
+    pub fn rest_of_table(&self, table_id: u64, snapshot: u64) -> Lifetime {
+        Lifetime { begin: snapshot, end: self.table_lifetime(table_id).end().unwrap_or(0) }
+    }
+
+    /// The retained spans in which a row is visible and its parent is not.
+    pub fn without_parent<'m>(
+        &self,
+        child: Lifetime,
+        parent: &'m Coverage,
+    ) -> impl Iterator<Item = Lifetime> + use<'m> {
+        self.retained(child).into_iter().flat_map(|span| parent.gaps(span))
+    }
+
+    pub fn has_table(&self, table_id: u64) -> bool {
+        !self.names.versions(table_id).is_empty()
+    }
+
+    /// Whether the table has a row, or columns that show it was lost.
+    pub fn is_traceable(&self, table_id: u64) -> bool {
+        self.has_table(table_id) || !self.columns_of(table_id).is_empty() || self.is_unreadable(&COLUMN, &[table_id])
+    }
+
+    /// The table's children that are visible when it is not, taken together.
+    pub fn strays<T>(&self, table_id: u64, children: impl Iterator<Item = (Lifetime, T)>) -> Option<Strays<T>> {
+        let table = self.table_lifetime(table_id);
+        let mut strays = children.filter_map(|(lifetime, child)| {
+            Some((self.without_parent(lifetime, table).reduce(Lifetime::hull)?, child))
+        });
+        let (span, first) = strays.next()?;
+        let (span, count) = strays.fold((span, 1), |(span, count), (own, _)| (span.hull(own), count + 1));
+        Some(Strays { first, span, count })
+    }
+
+    /// For the effect of one commit. Its owner may have made up for it by hand, which storage cannot show, so it
+    /// stops being P0 when the commit leaves the retained history.
+    pub fn aged(&self, finding: Finding, span: Lifetime) -> Finding {
+        finding.during(span).lowered_if(span.begin < self.window.begin, Priority::P1)
+    }
+
+    pub fn schema_name(&self, schema_id: u64) -> Option<&str> {
+        self.names.schema(schema_id).map(|schema| schema.schema_name.as_str())
+    }
+
+    /// Whether an excision can explain why this id has no row.
+    pub fn may_be_excised(&self, id: u64) -> bool {
+        self.excised_before > 0 && id > 0 && self.header.number(&system::NEXT_CATALOG_ID).is_some_and(|next| id < next)
+    }
+
+    /// RockLake writes statistics ahead of the commit that issues their ids.
+    pub fn may_be_in_flight(&self, id: u64, counter: &Entity) -> bool {
+        self.is_busy
+            && self
+                .header
+                .number(counter)
+                .and_then(|next| id.checked_sub(next))
+                .is_some_and(|ahead| ahead < IDS_IN_FLIGHT)
+    }
+
+    /// Whether a row whose key starts with these ids exists but cannot be used.
+    pub fn is_unreadable(&self, entity: &Entity, leading_ids: &[u64]) -> bool {
+        !self.rows.unreadable.is_empty() && {
+            let prefix = entity.key(leading_ids);
+            self.rows.unreadable.range(prefix.clone()..).next().is_some_and(|key| key.starts_with(&prefix))
+        }
+    }
+
+    /// Every version, by column id and then by begin.
+    pub fn columns_of(&self, table_id: u64) -> &[Column] {
+        run_of(&self.rows.columns, table_id, |column| column.table_id)
+    }
+
+    pub fn columns_by_table(&self) -> impl Iterator<Item = &[Column]> {
+        self.rows.columns.chunk_by(|a, b| a.table_id == b.table_id)
+    }
+
+    pub fn column_versions(&self, table_id: u64, column_id: u64) -> &[Column] {
+        run_of(&self.rows.columns, (table_id, column_id), |column| (column.table_id, column.column_id))
+    }
+
+    /// `schema.table.column`, for messages.
+    pub fn column_label(&self, column: &Column) -> String {
+        format!("{}.{}", self.names.label(column.table_id), crate::files::clipped(&column.column_name))
+    }
+
+    pub fn deletes_of(&self, data_file_id: u64) -> impl Iterator<Item = &DeleteFile> + Clone {
+        run_of(&self.rows.delete_files, data_file_id, |file| file.data_file_id)
+            .iter()
+            .filter(|file| !file.path.is_empty())
+    }
+
+    pub fn table_stats(&self, table_id: u64) -> Option<&TableStats> {
+        run_of(&self.rows.table_stats, table_id, |row| row.table_id).first()
+    }
+
+    pub fn commit(&self, snapshot: u64) -> Option<&Commit> {
+        run_of(&self.rows.commits, snapshot, |commit| commit.id).first()
+    }
+
+    pub fn has_snapshot_row(&self, snapshot: u64) -> bool {
+        self.commit(snapshot).is_some() || self.is_unreadable(&SNAPSHOT, &[snapshot])
+    }
+
+    /// RockLake's export keeps every change list but only the rows still visible, and drops the next ids.
+    pub fn came_by_export(&self, snapshot: u64) -> bool {
+        let later = &self.rows.commits[self.rows.commits.partition_point(|commit| commit.id < snapshot)..];
+        later.first().is_some_and(|commit| commit.next_file_id.is_none())
+    }
+
+    /// Whether every row that began or ended at this snapshot is still stored.
+    pub fn has_all_rows_of(&self, snapshot: u64) -> bool {
+        (self.excised_before == 0 || snapshot > self.excised_before) && !self.came_by_export(snapshot)
+    }
+}
+
+pub(super) struct Strays<T> {
+    pub first: T,
+    pub span: Lifetime,
+    pub count: usize,
+}
+
+impl<T> Strays<T> {
+    /// Follows the first one's name in a message.
+    pub fn others(&self) -> String {
+        if self.count > 1 { format!(", like {} more,", self.count - 1) } else { String::new() }
+    }
+}

@@ -1,0 +1,43 @@
+//! `rocklake_checks`: the registry.
+
+use crate::checks::registry;
+use crate::duck::Type::Text;
+use crate::duck::{Columns, Function, Request, Rows, cells};
+use crate::error::Result;
+
+pub static FUNCTION: Function = Function {
+    name: "rocklake_checks",
+    summary: "Lists every check with its category, priority, description and repair. It opens nothing.",
+    positional: None,
+    named: &[],
+    columns: Columns::Fixed(&[
+        ("check_id", Text),
+        ("category", Text),
+        ("priority", Text),
+        ("severity", Text),
+        ("description", Text),
+        ("impact", Text),
+        ("advice", Text),
+        ("repair", Text),
+        ("repair_action", Text),
+    ]),
+    run,
+};
+
+fn run(_: &Request, rows: &mut Rows) -> Result<()> {
+    registry().try_for_each(|check| {
+        let (group, action) = check.repair.map(|(group, action)| (group.name(), action)).unzip();
+        let priority = check.priority;
+        rows.push(cells![
+            check.id,
+            check.category.name(),
+            priority.name(),
+            priority.severity(),
+            check.rule,
+            check.impact,
+            check.advice,
+            group,
+            action
+        ])
+    })
+}

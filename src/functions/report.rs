@@ -1,0 +1,127 @@
+//! `rocklake_report`: the checks as a page for a person, in an 80-column shell.
+
+use std::collections::BTreeMap;
+
+use super::findings::{self, CHECKING};
+use super::source::{CATALOG, LAKE, STORAGE};
+use crate::checks::{Finding, Outcome, Priority};
+use crate::duck::Type::Text;
+use crate::duck::{Columns, Function, Request, Rows, cells};
+use crate::error::Result;
+
+/// With the other two columns and the shell's borders, this makes 80.
+const VALUE_WIDTH: usize = 52;
+/// The shell shows 40 rows before it leaves some out.
+const FINDING_LINES: usize = 22;
+
+pub static FUNCTION: Function = Function {
+    name: "rocklake_report",
+    summary: "Runs every check and returns a short page to read: vital signs, worst findings and the next step.",
+    positional: None,
+    named: &[CATALOG, LAKE, STORAGE, CHECKING],
+    columns: Columns::Fixed(&[("section", Text), ("item", Text), ("value", Text)]),
+    run,
+};
+
+fn run(request: &Request, rows: &mut Rows) -> Result<()> {
+    let outcome = findings::check(request)?;
+    let sections = [
+        ("catalog", vital_signs(&outcome)),
+        ("checks", checks_run(&outcome, request.call.elapsed_ms())),
+        ("findings", worst_findings(&outcome)),
+        ("next", vec![("step", next_step(&outcome))]),
+    ];
+    for (section, items) in sections {
+        for (item, value) in items {
+            for (position, line) in wrap(&value).into_iter().enumerate() {
+                rows.push(cells![section, if position == 0 { item } else { "" }, line])?;
+            }
+        }
+    }
+    Ok(())
+}
+
+type Items = Vec<(&'static str, String)>;
+
+fn vital_signs(outcome: &Outcome) -> Items {
+    let mut items = vec![("storage", outcome.location.to_string()), ("status", outcome.status().into())];
+    items.extend(
+        outcome
+            .header
+            .as_ref()
+            .map(|header| ("snapshots", format!("latest {}, retained from {}", header.latest, header.floor))),
+    );
+    let contents = |vitals: &crate::checks::Vitals| {
+        format!("{} schemas, {} tables, {} data files", vitals.schemas, vitals.tables, vitals.data_files)
+    };
+    items.extend(outcome.vitals.as_ref().map(|vitals| ("contents", contents(vitals))));
+    items
+}
+
+fn checks_run(outcome: &Outcome, milliseconds: f64) -> Items {
+    let count = |status| outcome.runs.iter().filter(|run| run.status() == status).count();
+    let summary = format!(
+        "{} passed, {} failed; {} rows in {milliseconds:.0} ms",
+        count("passed"),
+        count("failed"),
+        outcome.rows_checked
+    );
+    let mut skipped = BTreeMap::<&str, usize>::new();
+    outcome
+        .runs
+        .iter()
+        .filter_map(|run| run.skipped.as_deref())
+        .for_each(|reason| *skipped.entry(reason).or_default() += 1);
+    [("run", summary)]
+        .into_iter()
+        .chain(skipped.into_iter().map(|(reason, checks)| ("skipped", format!("{checks}: {reason}"))))
+        .collect()
+}
+
+fn worst_findings(outcome: &Outcome) -> Items {
+    let total = |priority: Priority| {
+        format!("{} {}", outcome.occurrences(|finding| finding.priority == priority), priority.name())
+    };
+    let mut items = vec![("total", [Priority::P0, Priority::P1, Priority::P2].map(total).join(", "))];
+    let mut lines = 0;
+    // One finding of each check, so that a thousand of one kind hide no other.
+    let kinds: Vec<_> = outcome.findings.chunk_by(|a, b| a.priority == b.priority && a.check.is(b.check)).collect();
+    for (position, kind) in kinds.iter().enumerate() {
+        let Finding { priority, check, message, .. } = &kind[0];
+        let more = if kind.len() > 1 {
+            format!(" (and {} more)", kind[1..].iter().map(|finding| finding.occurrences).sum::<u64>())
+        } else {
+            String::new()
+        };
+        let text = format!("{}: {message}{more}", check.id);
+        lines += wrap(&text).len();
+        if lines > FINDING_LINES && position > 0 {
+            items.push(("more", format!("{} more kinds; FROM rocklake_verify()", kinds.len() - position)));
+            break;
+        }
+        items.push((priority.name(), text));
+    }
+    items
+}
+
+fn next_step(outcome: &Outcome) -> String {
+    match outcome.findings.first() {
+        Some(worst) if worst.priority.is_error() => worst.advice(),
+        Some(_) => "Nothing is urgent. FROM rocklake_verify() explains the warnings.".into(),
+        None => "Nothing to do.".into(),
+    }
+}
+
+/// Breaks at spaces, and inside a word only if it is longer than a line.
+fn wrap(text: &str) -> Vec<String> {
+    let mut lines: Vec<String> = Vec::new();
+    for word in text.split_whitespace() {
+        for piece in word.chars().collect::<Vec<_>>().chunks(VALUE_WIDTH) {
+            match lines.last_mut().filter(|line| line.chars().count() + 1 + piece.len() <= VALUE_WIDTH) {
+                Some(line) => line.extend([' '].iter().chain(piece)),
+                None => lines.push(piece.iter().collect()),
+            }
+        }
+    }
+    lines
+}
