@@ -35,6 +35,29 @@ pub enum Error {
 }
 
 impl Error {
+    /// The same error with a sentence about the state that it leaves.
+    pub fn noting(mut self, note: &str) -> Self {
+        match &mut self {
+            Self::NoCatalog(text)
+            | Self::Unreachable(text)
+            | Self::Encrypted(text)
+            | Self::Damaged(text)
+            | Self::UnsupportedFormat(text)
+            | Self::BadArgument(text)
+            | Self::Timeout(text)
+            | Self::Refused(text)
+            | Self::CheckFailed(text)
+            | Self::Internal(text) => {
+                text.extend([" ", note]);
+                self
+            }
+            Self::Superseded(object) => {
+                Self::Unreachable(format!("{object} was compacted away during the read. {note}"))
+            }
+            Self::Interrupted => Self::Refused(format!("the call was cancelled. {note}")),
+        }
+    }
+
     pub fn from_panic(payload: &(dyn std::any::Any + Send)) -> Self {
         let text = payload.downcast_ref::<String>().map(String::as_str);
         let text = text.or_else(|| payload.downcast_ref::<&str>().copied());

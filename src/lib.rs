@@ -12,5 +12,7 @@ pub mod error;
 pub mod files;
 pub mod functions;
 pub mod inspect;
+pub mod repair;
 pub mod slap;
 pub mod store;
+pub mod sweep;

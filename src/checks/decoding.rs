@@ -143,7 +143,7 @@ static FIELD_ABSENT: Check = Check {
 };
 
 /// The fields of a row that `imports` must fill.
-pub fn absent_fields<R: Fields + ?Sized>(row: &R) -> impl Iterator<Item = &'static str> {
+fn absent_fields<R: Fields + ?Sized>(row: &R) -> impl Iterator<Item = &'static str> {
     let has_path = matches!(row.field("path"), Field::Text(path) if !path.is_empty());
     let is_required = move |name: &&str| {
         ["schema_uuid", "table_uuid", "view_uuid"].contains(name) || has_path && *name == "path_is_relative"

@@ -20,25 +20,21 @@ use crate::store::{Call, Damage, KeyRange};
 
 /// Damage to storage is a finding, and whatever can still be read is checked.
 pub fn verify(call: &Call, source: &Source, options: &Options) -> Result<Outcome> {
-    match Catalog::open_despite_damage(call, source)? {
-        Ok(catalog) => verify_open(&catalog, options),
-        Err(damage) => {
-            let scope = Scope::new(options, Lifetime::ALWAYS, 0, None);
-            let mut report = Report::new(&scope);
-            storage::report_damage(&damage, &mut report);
-            let (findings, runs) =
-                collect(report, |check| (check.category != Category::Storage).then(|| UNREADABLE.into()));
-            Ok(Outcome {
-                location: source.location.clone(),
-                header: None,
-                snapshot: None,
-                findings,
-                runs,
-                rows_checked: 0,
-                vitals: None,
-            })
-        }
-    }
+    Ok(open_and_verify(call, source, options)?.1)
+}
+
+/// Also returns the catalog at the moment that was checked, if any of it can be read.
+pub fn open_and_verify(call: &Call, source: &Source, options: &Options) -> Result<(Option<Catalog>, Outcome)> {
+    let damage = match Catalog::open_despite_damage(call, source)? {
+        Ok(catalog) => return verify_open(&catalog, options).map(|outcome| (Some(catalog), outcome)),
+        Err(damage) => damage,
+    };
+    let scope = Scope::new(options, Lifetime::ALWAYS, 0, None);
+    let mut report = Report::new(&scope);
+    storage::report_damage(&damage, None, &mut report);
+    let (findings, runs) = collect(report, |check| (check.category != Category::Storage).then(|| UNREADABLE.into()));
+    let location = source.location.clone();
+    Ok((None, Outcome { location, header: None, snapshot: None, findings, runs, rows_checked: 0, vitals: None }))
 }
 
 const UNREADABLE: &str = "storage is damaged where its rows are";
@@ -49,7 +45,7 @@ impl<'a> Scope<'a> {
     }
 }
 
-fn verify_open(catalog: &Catalog, options: &Options) -> Result<Outcome> {
+pub fn verify_open(catalog: &Catalog, options: &Options) -> Result<Outcome> {
     let (call, header) = (catalog.call(), &catalog.header);
     let only = match options.snapshot.map(|choice| catalog.snapshot(choice)).transpose() {
         // The snapshot may be among the commits that were lost.
@@ -106,7 +102,7 @@ fn verify_open(catalog: &Catalog, options: &Options) -> Result<Outcome> {
 
     let damage = catalog.database.damage();
     storage::count_objects(&catalog.database, &mut report);
-    storage::report_damage(&damage, &mut report);
+    storage::report_damage(&damage, Some(&catalog.database), &mut report);
     let rows_checked = report.rows_read;
     let (mut findings, runs) = collect(report, |check| {
         lacks_rows(check, &damage, rows_checked).then(|| UNREADABLE.into()).or_else(|| files.why_skipped(check))

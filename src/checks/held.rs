@@ -21,8 +21,7 @@ pub(super) struct Commit {
     pub time: Option<DateTime<Utc>>,
     pub next_catalog_id: Option<u64>,
     pub next_file_id: Option<u64>,
-    /// A repair wrote this row for a snapshot that had none.
-    pub is_filled_in: bool,
+    pub is_by_repair: bool,
     pub is_rebuild: bool,
 }
 
@@ -170,7 +169,7 @@ impl Commit {
             time: parse_time(&row.snapshot_time),
             next_catalog_id: row.next_catalog_id,
             next_file_id: row.next_file_id,
-            is_filled_in: row.author() == REPAIR_AUTHOR,
+            is_by_repair: row.author() == REPAIR_AUTHOR,
             is_rebuild: row.author() == "rebuild",
         }
     }

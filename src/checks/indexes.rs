@@ -130,6 +130,7 @@ impl FileIndex {
             self.undecodable.insert(id, finding);
             return;
         }
+        report.has_future_rows |= begin > table.model.latest();
         let state =
             table.file(id).map_or("has no row".to_owned(), |file| format!("begins at {}", file.begin_snapshot()));
         let message = format!(

@@ -31,14 +31,14 @@ mod storage;
 mod system_keys;
 
 pub use check::{Category, Check, Defect, Group, Priority};
-pub use decoding::absent_fields;
-pub use driver::verify;
+pub use driver::{open_and_verify, verify, verify_open};
 pub use finding::{Edit, Finding, Fix};
 pub use intents::{REPAIR_AUTHOR, RepairNote};
 use model::Model;
 pub use options::{FileDepth, Options};
 pub use outcome::{CheckRun, NextIds, Outcome, Vitals};
 use report::Report;
+pub use storage::unlockable_files;
 use table::{TableRows, Totals};
 
 /// Logic, and the checks that it reports under. It returns how many rows it looked at.

@@ -43,8 +43,12 @@ impl<'a> Model<'a> {
         let by_table = names.tables.chunk_by(|a, b| a.table_id == b.table_id);
         let table_lifetimes =
             by_table.map(|versions| (versions[0].table_id, versions.iter().map(Fields::lifetime).collect())).collect();
-        let is_busy =
-            rows.commits.last().and_then(|commit| commit.time).is_some_and(|time| (Utc::now() - time).abs() < BUSY_FOR);
+        let is_busy = rows
+            .commits
+            .iter()
+            .rfind(|commit| !commit.is_by_repair)
+            .and_then(|commit| commit.time)
+            .is_some_and(|time| (Utc::now() - time).abs() < BUSY_FOR);
         // An excision writes its record last, so one that was cut short shows only in the snapshots that it took.
         let cut_short = rows.commits.first().filter(|first| first.id > 1).map_or(0, |_| header.floor);
         let excised_before = rows.excisions.iter().map(|(_, record)| record.before_snapshot).fold(cut_short, u64::max);

@@ -180,7 +180,7 @@ pub(super) fn find_restores(model: &Model) -> Vec<Restore> {
     if model.rows.checkpoints.is_empty() {
         return Vec::new();
     }
-    let filled = model.rows.commits.iter().filter(|commit| commit.is_filled_in).map(|commit| commit.id);
+    let filled = model.rows.commits.iter().filter(|commit| commit.is_by_repair).map(|commit| commit.id);
     let skipped = gaps(model).into_iter().map(|gap| gap.begin).chain(filled);
     let skipped = skipped.filter(|id| model.rows.intents.recorded.binary_search(id).is_err()).take(MOST_RESTORES);
     let restore = |at: u64| {

@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde_json::json;
 
 use super::{Category, Check, Defect, Edit, Group, Logic, Pass, Report};
-use crate::store::{Damage, DamageKind, Database};
+use crate::store::{Damage, DamageKind, Database, Sealing, WalFile, wal_path};
 
 const STORAGE: Check = Check {
     advice: "Do not start or restart the server: it would write past the damage. Restore the object from a backup or from the bucket's versions.",
@@ -66,10 +66,17 @@ pub(super) fn count_objects(database: &Database, report: &mut Report) {
     report.count(&[&SST_MISSING, &SST_CORRUPT, &ENCRYPTION_MIXED], database.ssts().count(), Duration::ZERO);
 }
 
+/// The plaintext WAL files of an encrypted database that provably hold no rows.
+pub fn unlockable_files(database: &Database) -> impl Iterator<Item = u64> {
+    let is_empty_and_plain =
+        |file: &&WalFile| file.sealing == Some(Sealing::Plain) && !file.has_rows && file.problem.is_none();
+    database.replayed.iter().filter(|_| database.key().is_some()).filter(is_empty_and_plain).map(|file| file.id)
+}
+
 /// One finding for each object, however many of its blocks are bad.
-pub(super) fn report_damage(damage: &[Damage], report: &mut Report) {
+pub(super) fn report_damage(damage: &[Damage], database: Option<&Database>, report: &mut Report) {
     for faults in damage.chunk_by(|a, b| a.kind == b.kind && a.object == b.object) {
-        let Damage { kind, object, problem, lost_keys, lost_commits } = &faults[0];
+        let Damage { kind, object, problem, .. } = &faults[0];
         let check = match kind {
             DamageKind::ManifestUnreadable => &MANIFEST_UNREADABLE,
             DamageKind::WalMissing => &WAL_FILE_MISSING,
@@ -79,7 +86,9 @@ pub(super) fn report_damage(damage: &[Damage], report: &mut Report) {
             DamageKind::MixedEncryption => &ENCRYPTION_MIXED,
         };
         let more = if faults.len() > 1 { format!(" It has {} more faults.", faults.len() - 1) } else { String::new() };
-        let is_empty_stranger = *kind == DamageKind::MixedEncryption && lost_keys.is_none() && !lost_commits;
+        let is_empty_stranger = database.is_some_and(|database| {
+            unlockable_files(database).any(|id| wal_path(database.store(), id) == *object.path())
+        });
         let finding = check.found(format!("{object} {problem}.{more}")).with_path(&object.to_string());
         let finding = finding.caused_by(is_empty_stranger.then_some(Defect::KeylessCommand));
         report.add(

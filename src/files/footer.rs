@@ -100,6 +100,14 @@ impl Footer {
         self.leaves().map(id).enumerate()
     }
 
+    pub fn name_of(&self, position: usize) -> &str {
+        self.leaves().nth(position).map_or("", ColumnDescriptor::name)
+    }
+
+    pub fn is_by_duckdb(&self) -> bool {
+        self.metadata.file_metadata().created_by().is_some_and(|writer| writer.starts_with("DuckDB"))
+    }
+
     pub fn position_of(&self, name: &str) -> Option<usize> {
         self.leaves().position(|leaf| leaf.name() == name)
     }

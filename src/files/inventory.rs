@@ -22,6 +22,7 @@ pub struct FileRecord {
     pub data_file_id: u64,
     /// By DuckLake's rule. Empty if the row has no path.
     pub path: String,
+    pub stored_path: String,
     pub rows: u64,
     pub size: u64,
     pub footer_size: Option<i64>,
@@ -38,6 +39,7 @@ impl FileRecord {
             table_id: Some(file.table_id),
             data_file_id: file.data_file_id,
             path: if file.path.is_empty() { String::new() } else { paths::resolve(directory, file) },
+            stored_path: file.path.clone(),
             rows: file.record_count,
             size: file.file_size_bytes,
             footer_size: file.footer_size,
@@ -53,6 +55,7 @@ impl FileRecord {
             table_id,
             data_file_id: file.data_file_id,
             path: if file.path.is_empty() { String::new() } else { paths::resolve(directory, file) },
+            stored_path: file.path.clone(),
             rows: file.delete_count,
             size: file.file_size_bytes,
             footer_size: file.footer_size,

@@ -1,15 +1,18 @@
 //! One file per SQL function: arguments in, rows out.
 
 mod analysis;
+mod audit;
 mod browse;
 mod checks;
 mod diagnose;
 mod files;
 mod findings;
 mod inspect;
+mod repair;
 mod report;
 mod scan;
 mod source;
+mod sweep;
 mod use_catalog;
 mod verify;
 
@@ -27,6 +30,10 @@ pub fn all() -> impl Iterator<Item = &'static Function> {
         &report::FUNCTION,
         &checks::FUNCTION,
         &files::FUNCTION,
+        &repair::REPAIR,
+        &repair::UNDO,
+        &audit::FUNCTION,
+        &sweep::FUNCTION,
     ]
     .into_iter()
     .chain(analysis::ALL.iter().copied())

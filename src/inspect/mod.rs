@@ -62,9 +62,7 @@ fn tables_modified(catalog: &Catalog, changes: &SnapshotChanges) -> Result<Vec<S
     for change in parse_changes(&changes.change_list()) {
         match change {
             Change::Created { kind: ObjectKind::Table, name, .. } => names.push(name),
-            Change::Dropped { kind: ObjectKind::Table, id } | Change::OfTable { table_id: id, .. } => {
-                ids.extend([id])
-            }
+            Change::Dropped { kind: ObjectKind::Table, id } | Change::OfTable { table_id: id, .. } => ids.extend([id]),
             _ => {}
         }
     }

@@ -280,7 +280,21 @@ fn can_swap(model: &Model, victim: &Column, meant: &Column, snapshot: u64) -> bo
     let can_be_dropped = !was_written
         && open(meant.table_id).count() > 1
         && open(meant.table_id).all(|column| column.parent_column != Some(meant.column_id));
-    meant.lifetime().is_open() && has_parent && !open(victim.table_id).any(clashes) && (was_replaced || can_be_dropped)
+    // RockLake matches inlined values to columns by position.
+    let has_inlined = |table_id, since| {
+        model
+            .rows
+            .intents
+            .of_table(table_id)
+            .iter()
+            .any(|intent| intent.verb == Verb::InlinedInsert && intent.snapshot >= since)
+    };
+    let shifts_values = has_inlined(victim.table_id, snapshot) || !was_replaced && has_inlined(meant.table_id, 0);
+    !shifts_values
+        && meant.lifetime().is_open()
+        && has_parent
+        && !open(victim.table_id).any(clashes)
+        && (was_replaced || can_be_dropped)
 }
 
 static ALTER_LOST: Check = Check {

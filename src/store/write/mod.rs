@@ -5,4 +5,4 @@ mod objects;
 mod writer;
 
 pub use objects::Writable;
-pub use writer::{Change, Writer};
+pub use writer::{Change, Writer, empty_wal_file};

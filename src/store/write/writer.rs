@@ -70,6 +70,24 @@ impl Writer {
     }
 }
 
+/// The WAL file that a writer with this key starts with, which holds no rows.
+pub fn empty_wal_file(call: &Call, key: &EncryptionKey) -> Result<Bytes> {
+    use slatedb_rocklake::object_store::{ObjectStore, memory::InMemory};
+    let make = async {
+        let scratch = Arc::new(InMemory::new());
+        let settings = Settings { compactor_options: None, garbage_collector_options: None, ..Settings::default() };
+        Db::builder("db", scratch.clone())
+            .with_settings(settings)
+            .with_block_transformer(Arc::new(key.clone()))
+            .build()
+            .await?
+            .close()
+            .await?;
+        Ok::<_, Box<dyn std::error::Error>>(scratch.get(&format!("db/wal/{:020}.sst", 1).into()).await?.bytes().await?)
+    };
+    call.wait(async { make.await.map_err(|cause| Error::Internal(format!("cannot make an empty WAL file: {cause}"))) })
+}
+
 impl Drop for Writer {
     fn drop(&mut self) {
         // What was written is durable in the WAL, so a failure to tidy up loses nothing.
