@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use duckdb::ffi;
 
-use super::Defaults;
 use super::callbacks::{guarded, register};
+use super::{Defaults, macros};
 use crate::error::{Error, Result};
 
 const STABLE_API: &str = "v1.2.0";
@@ -38,6 +38,9 @@ unsafe fn load(info: ffi::duckdb_extension_info, access: &ffi::duckdb_extension_
         }
         let defaults = Arc::new(Defaults::default());
         let outcome = crate::functions::all().try_for_each(|function| register(connection, function, defaults.clone()));
+        if outcome.is_ok() {
+            macros::create(connection);
+        }
         // A connection that is kept would lock the user's file after it is closed.
         ffi::duckdb_disconnect(&mut connection);
         outcome

@@ -9,6 +9,7 @@ mod cell;
 mod entry;
 mod function;
 mod interrupt;
+mod macros;
 mod progress;
 mod settings;
 mod values;

@@ -126,3 +126,19 @@ def test_odd_names_stay_text(db, tmp_path):
         (odd_names.SCHEMA, table) for table in odd_names.TABLES
     ]
     assert {json.loads(item["after"])["column_name"] for item in columns} == {odd_names.COLUMN}
+
+
+def test_a_macro_differs_by_its_body(db, build):
+    def with_macro(name, body):
+        lake, macro_id = build(name, []), (9).to_bytes(8, "big")
+        one = (1).to_bytes(8, "big")
+        macro = {
+            b"\x08" + one + macro_id + one: b"\x01SDKV\x08\x09\x10\x01\x1a\x01m\x28\x01",
+            b"\x09" + macro_id + one: b"\x01SDKV\x08\x01\x10\x09\x1a\x01" + body,
+        }
+        return support.edit(lake / "catalog", macro).parent
+
+    support.use(db, with_macro("production", b"1"))
+    assert changes(db, "other_catalog := ?", with_macro("same", b"1")) == []
+    (changed,) = rows(db, "FROM rocklake_diff(other_catalog := ?)", with_macro("staging", b"2"))
+    assert (changed["name"], json.loads(changed["after"])["macro_impl"][0]["sql"]) == ("m", "2")

@@ -1,3 +1,4 @@
+import json
 import os
 import subprocess
 
@@ -83,6 +84,45 @@ def test_inlined_rows_follow_a_changing_schema(tmp_path):
     ]
     with stock_ducklake.attach(copy(support.lake("build", tmp_path, stdin=steps))[0]) as lake:
         assert lake.execute("SELECT id, new IS NULL FROM lake.t ORDER BY id").fetchall() == [(0, True), (1, False)]
+
+
+def lake_with_inlined_row(directory, types, literals):
+    columns = [[f"c{position}", kind] for position, kind in enumerate(types)]
+    support.lake("build", directory, stdin=[{"create_table": ["main", "t", columns]}, {"insert_inlined": "t"}])
+    with support.connect() as db:
+        stored = support.row(db, "FROM rocklake_scan('inlined_insert/', catalog := ?)", directory)
+    # A repeated protobuf field replaces the earlier one. Its length takes two bytes here.
+    payload = json.dumps(literals).encode().ljust(256)
+    support.edit(directory / "catalog", {stored["raw_key"]: stored["raw_value"] + b"\x22\x80\x02" + payload})
+    return directory
+
+
+def test_inlined_rows_get_their_columns_types(tmp_path):
+    values = {
+        "int8": "-7",
+        "uint64": "18446744073709551615",
+        "float32": "1.5",
+        "decimal(9,2)": "12.34",
+        "boolean": "true",
+        "date": "2025-01-02",
+        "timestamp": "2025-01-02 03:04:05",
+        "uuid": "7f0c2a9e-5b1d-4c3e-9a77-0d6e1f2b3c4d",
+        "varchar": "cafe",
+        "int32": None,
+    }
+    directory = lake_with_inlined_row(tmp_path, [*values, "blob"], [*values.values(), "\\x00ff"])
+    with stock_ducklake.attach(copy(directory)[0]) as lake:
+        assert lake.execute("SELECT COLUMNS(*)::VARCHAR FROM lake.t").fetchall() == [(*values.values(), "\\x00\\xFF")]
+
+
+@pytest.mark.parametrize("kind", ["list", "int32; DROP TABLE ducklake_table; --"])
+def test_inlined_rows_of_other_types_are_reported_and_never_become_sql(tmp_path, kind):
+    assert copy(lake_with_inlined_row(tmp_path, [kind], ["1"]))[1] == {"inlined rows of nested or unknown types": 1}
+
+
+def test_an_inlined_row_with_too_few_values_is_an_error(tmp_path):
+    with pytest.raises(duckdb.Error, match="does not fit its columns"):
+        copy(lake_with_inlined_row(tmp_path, ["int32", "int32"], ["1"]))
 
 
 def test_a_table_whose_inlined_rows_were_not_added_fails_and_is_never_short(tmp_path):

@@ -1,0 +1,53 @@
+//! Creates the macros of `sql/macros` in an in-memory database, so that nothing is stored in the user's file.
+
+use std::ffi::CStr;
+use std::io::Write;
+
+use duckdb::ffi;
+
+use super::vectors::c_text;
+
+/// In an order in which each follows those that it calls.
+const MACROS: &[&str] = &[
+    include_str!("../../sql/macros/snapshots.sql"),
+    include_str!("../../sql/macros/growth.sql"),
+    include_str!("../../sql/macros/capacity.sql"),
+    include_str!("../../sql/macros/check_summary.sql"),
+    include_str!("../../sql/macros/table_sizes.sql"),
+    include_str!("../../sql/macros/table_health.sql"),
+    include_str!("../../sql/macros/health.sql"),
+    include_str!("../../sql/macros/metrics.sql"),
+    include_str!("../../sql/macros/prometheus.sql"),
+    include_str!("../../sql/macros/statsd.sql"),
+];
+
+/// Every macro takes these. Its file declares them as `$source_parameters` and passes them on as `$source`.
+const SOURCE: [&str; 5] = ["catalog", "data_root", "encryption_key", "storage_options", "timeout_ms"];
+
+/// A failure costs the macros and not the functions, so it is a warning.
+///
+/// # Safety
+/// `connection` must be open.
+pub(super) unsafe fn create(connection: ffi::duckdb_connection) {
+    let declared = SOURCE.map(|name| format!("{name} := NULL")).join(", ");
+    let passed = SOURCE.map(|name| format!("{name} := {name}")).join(", ");
+    let macros = MACROS.concat().replace("$source_parameters", &declared).replace("$source", &passed);
+    // Without IF NOT EXISTS: a database of the user's that has this name must not receive the macros.
+    let outcome = ["ATTACH ':memory:' AS rocklake_doctor (READ_WRITE)", "USE rocklake_doctor", &macros]
+        .into_iter()
+        .try_for_each(|sql| unsafe { execute(connection, sql) });
+    if let Err(cause) = outcome {
+        let _ = writeln!(std::io::stderr(), "rocklake_doctor: its functions are loaded, but not its macros: {cause}");
+    }
+}
+
+unsafe fn execute(connection: ffi::duckdb_connection, sql: &str) -> Result<(), String> {
+    unsafe {
+        let mut result = std::mem::zeroed();
+        ffi::duckdb_query(connection, c_text(sql).as_ptr(), &mut result);
+        let message = ffi::duckdb_result_error(&mut result);
+        let outcome = if message.is_null() { Ok(()) } else { Err(CStr::from_ptr(message).to_string_lossy().into()) };
+        ffi::duckdb_destroy_result(&mut result);
+        outcome
+    }
+}
