@@ -47,9 +47,15 @@ def test_load_inside_a_transaction_leaves_it_open(healthy):
         assert created(db) == MACROS
 
 
+def test_load_succeeds_when_the_settings_are_locked():
+    with duckdb.connect(config=support.CONFIG) as db:
+        db.execute("SET lock_configuration = true")
+        db.execute(LOAD)
+        assert created(db) == MACROS
+
+
 def test_macros_obey_external_access_being_off(db, healthy, demo):
     db.execute(f"SET allowed_directories = [{support.literal(healthy)}]; SET enable_external_access = false")
-    db.execute(LOAD)
     assert row(db, "FROM rocklake_doctor.health(catalog := ?)", healthy / "catalog")["status"] == "ok"
     assert "rocklake: refused" in failure(db, "FROM rocklake_doctor.health()")
 
@@ -167,6 +173,6 @@ def test_odd_names_pass_through_the_other_macros(db, tmp_path):
     assert all(f"created_table:{odd_names.identifier(odd_names.SCHEMA, name)}" in changes for name in odd_names.TABLES)
     assert row(db, "FROM rocklake_doctor.health()")["status"] == "ok"
     for file in (directory / "data").rglob("*.parquet"):
-        file.unlink()
+        file.write_bytes(b"cut")
     assert {item["table_name"] for item in rows(db, "FROM rocklake_verify()")} >= set(odd_names.TABLES)
     assert rows(db, "FROM rocklake_doctor.check_summary()")[0]["tables"] == 4

@@ -1,0 +1,134 @@
+"""Runs each section of docs/cookbook.md as written."""
+
+import inspect
+import re
+import shutil
+import subprocess
+import sys
+
+import installed
+import pytest
+import support
+from prometheus_client.parser import text_string_to_metric_families
+
+PREAMBLE, *SECTIONS = (support.ROOT / "docs/cookbook.md").read_text().split("\n## ")
+BLOCK = re.compile(r"```\w+\n(.*?)```", re.DOTALL)
+RECIPES = {section.partition("\n")[0]: BLOCK.findall(section) for section in SECTIONS}
+
+
+@pytest.fixture
+def cook(db, demo, monkeypatch):
+    """Runs a section's SQL blocks in a lake's directory, and returns the rows of each."""
+
+    def run(title, lake=demo):
+        monkeypatch.chdir(lake)
+        db.execute(BLOCK.search(PREAMBLE)[1])
+        return [support.rows(db, block) for block in RECIPES[title]]
+
+    return run
+
+
+@pytest.fixture(scope="module")
+def home(tmp_path_factory):
+    directory = tmp_path_factory.mktemp("home")
+    installed.make("install", HOME=directory)
+    return directory
+
+
+@pytest.fixture
+def run_script(home, tmp_path):
+    def run(title, lake):
+        (script,) = RECIPES[title]
+        environment = installed.environment(home, ROCKLAKE_CATALOG=lake / "catalog", ROCKLAKE_DATA_ROOT=lake / "data")
+        return subprocess.run(["sh", "-c", script], cwd=tmp_path, env=environment, capture_output=True, text=True)
+
+    return run
+
+
+def test_every_recipe_has_a_test():
+    source = inspect.getsource(sys.modules[__name__])
+    assert [title for title in RECIPES if f'("{title}"' not in source] == []
+
+
+def test_the_lost_orders_are_traced_to_their_customers(cook):
+    (customers,) = cook("Whose orders are affected")
+    assert (len(customers), sum(customer["orders"] for customer in customers)) == (50, 300)
+
+
+def test_the_missing_files_rows_are_at_risk(cook):
+    (tables,) = cook("Rows at risk per table")
+    at_risk = {table["table_name"]: table["rows_at_risk"] for table in tables}
+    assert (at_risk["orders"], at_risk["customers"]) == (450, 0)
+
+
+def test_only_a_fault_of_this_week_is_new(db, cook, demo):
+    assert len(cook("New findings since last week")[0]) == len(support.rows(db, "FROM rocklake_verify()"))
+    db.execute("UPDATE log.seen SET first_seen = first_seen - INTERVAL 8 DAYS")
+    assert cook("New findings since last week") == [[]]
+    next((demo / "data/customers").glob("ducklake-*")).unlink()
+    assert [finding["table_name"] for finding in cook("New findings since last week")[0]] == ["customers"]
+
+
+def test_the_cron_check_exits_by_status(run_script, healthy, demo, tmp_path):
+    for lake, code, start in [
+        (healthy, 0, "OK: 0 errors"),
+        (demo, 2, "CRITICAL: "),
+        (tmp_path / "no", 2, "CRITICAL: "),
+    ]:
+        result = run_script("A health check for cron", lake)
+        assert (result.returncode, result.stdout[: len(start)]) == (code, start)
+    assert "rocklake: no_catalog" in result.stdout
+
+
+def test_the_stale_alert_fires_until_there_is_a_fresh_commit(cook, tmp_path):
+    assert len(cook("A stale-catalog alert")[0]) == 1
+    # The builder starts 60 days ago and commits four times a day.
+    fresh = support.lake("build", tmp_path / "fresh", stdin=[{"create_schema": f"s{n}"} for n in range(239)])
+    assert cook("A stale-catalog alert", fresh) == [[]]
+
+
+def test_the_textfile_parses(run_script, demo, tmp_path):
+    assert run_script("Prometheus", demo).returncode == 0
+    families = {item.name: item for item in text_string_to_metric_families((tmp_path / "rocklake.prom").read_text())}
+    assert families["rocklake_tables"].samples[0].value == 3
+
+
+def test_the_capacity_report_ranks_the_tables(cook):
+    (totals,), tables = cook("A capacity report")
+    assert totals["commits_per_day"] == 4
+    assert [(table["table_name"], table["data_files"]) for table in tables][::2] == [("orders", 12), ("customers", 1)]
+
+
+def test_staging_has_a_view_that_production_lacks(cook, demo):
+    support.lake("healthy", demo / "staging")
+    (differences,) = cook("Staging against production")
+    assert [(item["change"], item["name"]) for item in differences] == [("added", "big_orders")]
+
+
+def test_the_gate_passes_a_sound_lake_only(run_script, healthy, demo):
+    assert run_script("A CI gate", healthy).returncode == 0
+    failed = run_script("A CI gate", demo)
+    assert (failed.returncode, "rocklake: check_failed" in failed.stderr) == (1, True)
+
+
+def test_after_a_crash_the_insert_without_a_file_shows(cook):
+    commits, checks = cook("After a crash")
+    assert (commits[1]["changes_made"], commits[1]["files_added"]) == ("inserted_into_table:5", 0)
+    assert checks[0]["priority"] == "P0"
+
+
+def test_after_an_upgrade_only_what_it_broke_shows(db, cook, demo):
+    shutil.copytree(demo / "catalog", demo / "backup")
+    assert cook("After an upgrade") == [[], []]
+    support.edit(demo / "catalog", {support.row(db, "FROM rocklake_get('data_file/4/1')")["raw_key"]: None})
+    differences, findings = cook("After an upgrade")
+    assert [(item["change"], item["table_name"]) for item in differences] == [("removed", "customers")]
+    assert findings
+
+
+def test_after_an_excision_the_dropped_tables_file_is_still_on_storage(cook, tmp_path):
+    steps = [{"create_table": ["main", "t", [["id", "int64"]]]}, {"insert": ["t", 7]}, {"drop_table": "t"}]
+    steps += [{"create_schema": "s"}, {"retain_from": 5}, {"excise_before": 5}]
+    (excision,), files = cook("After an excision", support.lake("build", tmp_path / "excised", stdin=steps))
+    assert (excision["before_snapshot"], excision["keys_failed"], excision["snapshots_left"]) == (5, 0, 0)
+    assert [file["record_count"] for file in files] == [7]
