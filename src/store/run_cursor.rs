@@ -1,7 +1,7 @@
 //! Reads a key range of one sorted run, block by block, with the next bytes already on their way.
 
 use std::collections::VecDeque;
-use std::ops::{Range, RangeInclusive};
+use std::ops::Range;
 use std::sync::Arc;
 
 use bytes::Bytes;
@@ -10,19 +10,35 @@ use tokio::task::JoinHandle;
 use super::block::BlockCursor;
 use super::sst::{OpenSst, SstFault};
 use super::sst_format::{Index, Tail};
-use super::{Database, KeyRange, Sst};
+use super::{Database, KeyRange, Origin, Sst};
 use crate::error::{Error, Result};
 
 /// The first request is small, so that `LIMIT 10` is quick; the rest are large, so that requests are few.
 const FIRST_REQUEST_BYTES: u64 = 256 << 10;
-const REQUEST_BYTES: RangeInclusive<u64> = 512 << 10..=2 << 20;
 /// What one scan keeps on its way, divided among its runs by size, since that is how fast each is used up.
 const BYTES_AHEAD: u64 = 4 << 20;
+/// A disk has little latency to hide.
+const LOCAL_BYTES_AHEAD: u64 = 1 << 20;
+
+#[derive(Clone, Copy)]
+struct ReadAhead {
+    request_bytes: u64,
+    requests: usize,
+}
+
+impl ReadAhead {
+    fn new(origin: &Origin, share: f64) -> Self {
+        let whole = if *origin == Origin::Local { LOCAL_BYTES_AHEAD } else { BYTES_AHEAD };
+        let own = (whole as f64 * share) as u64;
+        let request_bytes = (own / 2).max(whole / 8);
+        Self { request_bytes, requests: if own >= 2 * request_bytes { 2 } else { 1 } }
+    }
+}
 
 pub(super) struct RunCursor<'db> {
     database: &'db Database,
     range: KeyRange,
-    bytes_ahead: u64,
+    ahead: ReadAhead,
     upcoming: std::vec::IntoIter<&'db Sst>,
     file: Option<FileReader<'db>>,
     pub block: BlockCursor,
@@ -38,7 +54,7 @@ impl<'db> RunCursor<'db> {
             let mut cursor = Self {
                 database,
                 range: range.clone(),
-                bytes_ahead: (BYTES_AHEAD as f64 * size(run) / total) as u64,
+                ahead: ReadAhead::new(database.store().root().origin(), size(run) / total),
                 upcoming: files.into_iter(),
                 file: None,
                 block: BlockCursor::default(),
@@ -73,7 +89,7 @@ impl<'db> RunCursor<'db> {
         for sst in self.upcoming.by_ref() {
             if let Some(open) = self.database.open_sst(sst)? {
                 let range = self.range.intersect(&sst.keys);
-                self.file = Some(FileReader::new(self.database, sst, open, range, self.bytes_ahead)?);
+                self.file = Some(FileReader::new(self.database, sst, open, range, self.ahead)?);
                 break;
             }
         }
@@ -101,7 +117,7 @@ struct FileReader<'db> {
     at_edge: bool,
     unread: Range<usize>,
     unrequested: Range<usize>,
-    bytes_ahead: u64,
+    ahead: ReadAhead,
     requests: VecDeque<Request>,
     received: Option<Tail>,
 }
@@ -112,7 +128,7 @@ impl<'db> FileReader<'db> {
         sst: &'db Sst,
         open: Arc<OpenSst>,
         range: KeyRange,
-        bytes_ahead: u64,
+        ahead: ReadAhead,
     ) -> Result<Self> {
         let index = index_of(&open)?;
         // Versions of the first key may begin in the block before the one that it opens.
@@ -127,17 +143,13 @@ impl<'db> FileReader<'db> {
             at_edge: true,
             unread: first..end,
             unrequested: if received.is_some() { end..end } else { first..end },
-            bytes_ahead,
+            ahead,
             requests: VecDeque::new(),
             received,
         };
-        reader.request(FIRST_REQUEST_BYTES)?;
-        reader.request(reader.request_bytes())?;
+        reader.request(FIRST_REQUEST_BYTES.min(ahead.request_bytes))?;
+        reader.request(ahead.request_bytes)?;
         Ok(reader)
-    }
-
-    fn request_bytes(&self) -> u64 {
-        (self.bytes_ahead / 2).clamp(*REQUEST_BYTES.start(), *REQUEST_BYTES.end())
     }
 
     fn request(&mut self, bytes: u64) -> Result<()> {
@@ -186,8 +198,8 @@ impl<'db> FileReader<'db> {
         let Some(mut request) = self.requests.pop_front() else { return Ok(None) };
         let answer = async { (&mut request.task).await.map_err(|cause| Error::Internal(cause.to_string()))? };
         let Some(bytes) = self.database.store().call().wait(answer)? else { return Ok(None) };
-        for _ in self.requests.len() as u64..(self.bytes_ahead / self.request_bytes()).max(1) {
-            self.request(self.request_bytes())?;
+        for _ in self.requests.len()..self.ahead.requests {
+            self.request(self.ahead.request_bytes)?;
         }
         Ok(self.received.insert(Tail { start: request.start, bytes }).slice(&wanted))
     }
