@@ -9,7 +9,7 @@ pub fn resolve<R: Fields + ?Sized>(base: &str, row: &R) -> String {
         Field::Bool(flag) => flag,
         _ => looks_relative(path),
     };
-    if is_relative || path.is_empty() { format!("{base}{path}") } else { path.to_owned() }
+    if is_relative || path.is_empty() { [base, path].concat() } else { path.to_owned() }
 }
 
 pub fn looks_relative(path: &str) -> bool {

@@ -1,5 +1,7 @@
 //! What every commit meant to do, indexed for comparison with the rows that begin and end there.
 
+use std::ops::Range;
+
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
@@ -36,7 +38,10 @@ pub(super) struct Intents {
     pub recorded: Vec<u64>,
     /// Those whose list is not empty and wholly understood. Only they prove that something was not meant.
     exhaustive: Vec<u64>,
-    by_snapshot: Vec<TableIntent>,
+    /// The lists one after another, as two columns since pairs would be half padding.
+    listed: (Vec<u64>, Vec<Verb>),
+    /// Where the list of each recorded snapshot starts.
+    list_starts: Vec<usize>,
     by_table: Vec<TableIntent>,
     pub creations: Vec<Creation>,
     /// As `(kind, id, snapshot)`, sorted.
@@ -49,13 +54,17 @@ impl Intents {
     pub fn add(&mut self, row: &SnapshotChanges) {
         let (snapshot, list) = (row.snapshot_id, row.change_list());
         let mut is_exhaustive = !list.is_empty();
+        self.list_starts.push(self.listed.0.len());
         for change in parse_changes(&list) {
             match change {
                 Change::Created { kind, schema, name } => {
                     self.creations.push(Creation { snapshot, kind, schema, name })
                 }
                 Change::Dropped { kind, id } => self.drops.push((kind, id, snapshot)),
-                Change::OfTable { table_id, verb } => self.by_snapshot.push(TableIntent { table_id, snapshot, verb }),
+                Change::OfTable { table_id, verb } => {
+                    self.listed.extend([(table_id, verb)]);
+                    self.by_table.push(TableIntent { table_id, snapshot, verb });
+                }
                 Change::AlteredView => {}
                 Change::Unknown => is_exhaustive = false,
             }
@@ -70,7 +79,6 @@ impl Intents {
     }
 
     pub fn index(&mut self) {
-        self.by_table = self.by_snapshot.clone();
         self.by_table.sort_unstable();
         self.by_table.dedup();
         self.drops.sort_unstable();
@@ -95,8 +103,10 @@ impl Intents {
     }
 
     pub fn tables_at(&self, snapshot: u64, verb: Verb) -> impl Iterator<Item = u64> {
-        let intents = run_of(&self.by_snapshot, snapshot, |intent| intent.snapshot);
-        intents.iter().filter(move |intent| intent.verb == verb).map(|intent| intent.table_id)
+        let (tables, verbs) = &self.listed;
+        let start = |position: usize| self.list_starts.get(position).copied().unwrap_or(tables.len());
+        let list = self.recorded.binary_search(&snapshot).map_or(0..0, |at| start(at)..start(at + 1));
+        list.filter(move |&at| verbs[at] == verb).map(|at| tables[at])
     }
 
     /// The table that the snapshot did this to, if there is just one.
@@ -116,7 +126,29 @@ impl Intents {
 /// The items with this key, in a slice that is sorted by it.
 pub(super) fn run_of<T, K: Ord>(sorted: &[T], wanted: K, key: impl Fn(&T) -> K) -> &[T] {
     let rest = &sorted[sorted.partition_point(|item| key(item) < wanted)..];
-    &rest[..rest.partition_point(|item| key(item) == wanted)]
+    // Runs are short, so their end is sought from their start.
+    let mut reach = 1;
+    while rest.get(reach - 1).is_some_and(|item| key(item) == wanted) {
+        reach *= 2;
+    }
+    &rest[..rest[..rest.len().min(reach - 1)].partition_point(|item| key(item) == wanted)]
+}
+
+/// [`run_of`] in constant time, for slices too large to search once for each file or column.
+pub(super) struct Runs(FxHashMap<u64, Range<usize>>);
+
+impl Runs {
+    pub fn new<T>(sorted: &[T], key: impl Fn(&T) -> u64) -> Self {
+        let mut runs = FxHashMap::default();
+        for (position, item) in sorted.iter().enumerate() {
+            runs.entry(key(item)).or_insert(position..position).end += 1;
+        }
+        Self(runs)
+    }
+
+    pub fn of<'a, T>(&self, sorted: &'a [T], wanted: u64) -> &'a [T] {
+        self.0.get(&wanted).map_or(&[], |run| &sorted[run.clone()])
+    }
 }
 
 pub(super) fn sole<T>(mut items: impl Iterator<Item = T>) -> Option<T> {

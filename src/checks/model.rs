@@ -5,7 +5,7 @@ use rustc_hash::FxHashMap;
 
 use super::commits::definitions::find_lost_creations;
 use super::held::{Commit, Held};
-use super::intents::run_of;
+use super::intents::{Runs, run_of};
 use super::snapshots::{Restore, find_restores};
 use super::{Finding, Priority};
 use crate::catalog::entities::{COLUMN, Column, DeleteFile, SNAPSHOT, TableStats};
@@ -35,6 +35,10 @@ pub(super) struct Model<'a> {
     pub lost_creations: Vec<(usize, Option<u64>)>,
     table_lifetimes: FxHashMap<u64, Coverage>,
     never: Coverage,
+    column_runs: Runs,
+    delete_runs: Runs,
+    /// The last id of each stretch of snapshots that all came by export, or all did not.
+    export_stretches: Vec<(u64, bool)>,
 }
 
 impl<'a> Model<'a> {
@@ -54,7 +58,11 @@ impl<'a> Model<'a> {
         let excised_before = rows.excisions.iter().map(|(_, record)| record.before_snapshot).fold(cut_short, u64::max);
         let (data_path, restores, lost_creations, never) =
             (data_path.into(), Vec::new(), Vec::new(), Coverage::default());
+        let marks = rows.commits.iter().map(|commit| (commit.id, commit.next_file_id.is_none())).collect::<Vec<_>>();
         let model = Self {
+            column_runs: Runs::new(&rows.columns, |column| column.table_id),
+            delete_runs: Runs::new(&rows.delete_files, |file| file.data_file_id),
+            export_stretches: marks.chunk_by(|a, b| a.1 == b.1).map(|stretch| stretch[stretch.len() - 1]).collect(),
             header,
             rows,
             names,
@@ -153,7 +161,7 @@ impl<'a> Model<'a> {
 
     /// Every version, by column id and then by begin.
     pub fn columns_of(&self, table_id: u64) -> &[Column] {
-        run_of(&self.rows.columns, table_id, |column| column.table_id)
+        self.column_runs.of(&self.rows.columns, table_id)
     }
 
     pub fn columns_by_table(&self) -> impl Iterator<Item = &[Column]> {
@@ -161,7 +169,7 @@ impl<'a> Model<'a> {
     }
 
     pub fn column_versions(&self, table_id: u64, column_id: u64) -> &[Column] {
-        run_of(&self.rows.columns, (table_id, column_id), |column| (column.table_id, column.column_id))
+        run_of(self.columns_of(table_id), column_id, |column| column.column_id)
     }
 
     /// `schema.table.column`, for messages.
@@ -170,9 +178,7 @@ impl<'a> Model<'a> {
     }
 
     pub fn deletes_of(&self, data_file_id: u64) -> impl Iterator<Item = &DeleteFile> + Clone {
-        run_of(&self.rows.delete_files, data_file_id, |file| file.data_file_id)
-            .iter()
-            .filter(|file| !file.path.is_empty())
+        self.delete_runs.of(&self.rows.delete_files, data_file_id).iter().filter(|file| !file.path.is_empty())
     }
 
     pub fn table_stats(&self, table_id: u64) -> Option<&TableStats> {
@@ -189,8 +195,8 @@ impl<'a> Model<'a> {
 
     /// RockLake's export keeps every change list but only the rows still visible, and drops the next ids.
     pub fn came_by_export(&self, snapshot: u64) -> bool {
-        let later = &self.rows.commits[self.rows.commits.partition_point(|commit| commit.id < snapshot)..];
-        later.first().is_some_and(|commit| commit.next_file_id.is_none())
+        let stretch = self.export_stretches.partition_point(|(last, _)| *last < snapshot);
+        self.export_stretches.get(stretch).is_some_and(|(_, is_exported)| *is_exported)
     }
 
     /// Whether every row that began or ended at this snapshot is still stored.

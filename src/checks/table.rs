@@ -123,7 +123,11 @@ impl Totals {
     }
 
     pub fn absorb(&mut self, mut later: Self) {
-        self.data_files.append(&mut later.data_files);
+        // Piece by piece, so that no file is held twice. They are sorted afterwards.
+        while !later.data_files.is_empty() {
+            self.data_files.extend(later.data_files.drain(later.data_files.len().saturating_sub(1 << 16)..));
+            later.data_files.shrink_to_fit();
+        }
         self.delete_files.append(&mut later.delete_files);
         self.lost_commits.append(&mut later.lost_commits);
         self.has_unreadable_files |= later.has_unreadable_files;
