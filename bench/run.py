@@ -30,10 +30,10 @@ class Targets:
 
     def judge(self, target: str, figure: str, holds: bool) -> None:
         self.missed += not holds
-        print(f"  {'ok' if holds else 'MISSED':<7}{target:<66}{figure}", flush=True)
+        print(f"  {'ok' if holds else 'MISSED':<7}{target:<70}{figure}", flush=True)
 
     def show(self, what: str, cost: Cost) -> None:
-        print(f"  {'':<7}{what:<66}{cost.seconds:.3f} s, {cost.cpu_seconds:.2f} s CPU", flush=True)
+        print(f"  {'':<7}{what:<70}{cost.seconds:.3f} s, {cost.cpu_seconds:.2f} s CPU", flush=True)
 
     def local(self, lake: Lake, query: str) -> Cost:
         return self.measured(f"SET VARIABLE place = {literal(self.bench.ready(lake))}; {query}")
