@@ -11,12 +11,20 @@ ROOT = Path(__file__).resolve().parents[1]
 FUNCTIONS = "SELECT DISTINCT function_name, database_name, comment, parameters FROM duckdb_functions()"
 # DuckDB's C API cannot attach a description to a function, so the summaries are read from their declarations.
 DECLARATION = re.compile(r'name: "(\w+)",\s*summary:\s*"((?:[^"\\]|\\.)*)"', re.DOTALL)
-FIRST_ARGUMENTS = {
+URL = "'s3://bucket/database/'"
+ARGUMENTS = {
     "rocklake_use": "'s3://bucket/catalog/'",
     "rocklake_scan": "'t/5/'",
     "rocklake_get": "'sys/epoch'",
     "rocklake_table": "'ducklake_data_file'",
     "rocklake_undo_repair": "'<repair_id>'",
+    "slatedb_get": f"{URL}, key := 'k'",
+    "slap_messages": f"{URL}, path := '/chat'",
+    "slap_lineage": f"{URL}, path := '/chat'",
+    "slap_object": f"{URL}, object := '<object key>'",
+    "slap_log": f"{URL}, base := '/notes'",
+    "slap_yjs_updates": f"{URL}, base := '/notes'",
+    "slap_yjs_content": f"{URL}, base := '/notes', roots := ['text:body']",
 }
 
 
@@ -36,7 +44,7 @@ def main() -> None:
         if database == "rocklake_doctor":
             output.writerow([name, comment, "A table macro.", f"FROM rocklake_doctor.{name}();"])
         elif name not in built_in:
-            argument = FIRST_ARGUMENTS.get(name, "'s3://bucket/database/'") if "col0" in parameters else ""
+            argument = ARGUMENTS.get(name, URL if "col0" in parameters else "")
             output.writerow([name, declared[name], "", f"FROM {name}({argument});"])
 
 
