@@ -16,3 +16,4 @@ pub mod repair;
 pub mod slap;
 pub mod store;
 pub mod sweep;
+mod text;

@@ -3,13 +3,14 @@
 use serde_json::json;
 
 use super::check::RESTORE;
+use super::held::Commit;
 use super::{Category, Check, Defect, Edit, Group, Logic, Model, NextIds, Pass, Priority, Report, TableRows, Totals};
 use crate::catalog::entities::{DATA_FILE, SNAPSHOT, TABLE_STATS};
 use crate::catalog::system::{
     EXCISION, ExtensionRow, NEXT_CATALOG_ID, NEXT_CHECKPOINT_ID, NEXT_EXCISION_ID, NEXT_FILE_ID, NEXT_SNAPSHOT_ID,
 };
 use crate::catalog::{Entity, KeyPart, LARGEST_ID, Part, Slot, Stored, classify};
-use crate::files::clipped;
+use crate::text::clipped;
 
 const COUNTERS: Check =
     Check { advice: RESTORE, reads: &[&DATA_FILE], ..Check::in_category(Category::CounterConsistency) };
@@ -71,23 +72,22 @@ fn highest_file(model: &Model, totals: &Totals) -> Highest {
         .and_unreadable(model, &["delete_file_id"])
 }
 
+/// Ids of rows that were since excised show only in the counter and in the snapshots' copies of it.
+fn safe(model: &Model, highest: Highest, counter: &Entity, copy: fn(&Commit) -> Option<u64>) -> u64 {
+    let stated = model.rows.commits.iter().filter_map(copy).chain(model.header.number(counter));
+    stated.chain([1]).fold(highest.next(), u64::max)
+}
+
+pub(super) fn next_catalog_id(model: &Model) -> u64 {
+    safe(model, highest_in_catalog(model), &NEXT_CATALOG_ID, |commit| commit.next_catalog_id)
+}
+
 pub(super) fn next_ids(model: &Model, totals: &Totals) -> NextIds {
-    // Ids of rows that were since excised show only in the counters and in the snapshots' copies of them.
-    let safe = |highest: Highest, counter: &Entity, copy: fn(&super::held::Commit) -> Option<u64>| {
-        model
-            .rows
-            .commits
-            .iter()
-            .filter_map(copy)
-            .chain(model.header.number(counter))
-            .chain([1])
-            .fold(highest.next(), u64::max)
-    };
     let versions = model.rows.commits.iter().map(|commit| commit.schema_version);
     let in_tables = model.rows.schema_versions.iter().map(|row| row.schema_version);
     NextIds {
-        catalog: safe(highest_in_catalog(model), &NEXT_CATALOG_ID, |commit| commit.next_catalog_id),
-        file: safe(highest_file(model, totals), &NEXT_FILE_ID, |commit| commit.next_file_id),
+        catalog: model.next_catalog_id,
+        file: safe(model, highest_file(model, totals), &NEXT_FILE_ID, |commit| commit.next_file_id),
         schema_version: versions.chain(in_tables).max().unwrap_or(0),
     }
 }

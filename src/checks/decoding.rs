@@ -9,8 +9,8 @@ use super::streams::STREAMED;
 use super::{Category, Check, Defect, Edit, Finding, Group, Logic, Model, Pass, Priority, Report, TableRows};
 use crate::catalog::entities::DATA_FILE;
 use crate::catalog::{Entity, Field, Fields, LARGEST_ID, Stored, key_text, payload, system};
-use crate::files::clipped;
 use crate::store::Row;
+use crate::text::clipped;
 
 const DECODING: Check = Check { advice: RESTORE, reads: &STREAMED, ..Check::in_category(Category::ValueDecoding) };
 

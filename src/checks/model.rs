@@ -4,13 +4,15 @@ use chrono::{TimeDelta, Utc};
 use rustc_hash::FxHashMap;
 
 use super::commits::definitions::find_lost_creations;
+use super::counters::next_catalog_id;
 use super::held::{Commit, Held};
 use super::intents::{Runs, run_of};
 use super::snapshots::{Restore, find_restores};
 use super::{Finding, Priority};
 use crate::catalog::entities::{COLUMN, Column, DeleteFile, SNAPSHOT, TableStats};
-use crate::catalog::{Coverage, Entity, Fields, Header, Lifetime, system};
+use crate::catalog::{Coverage, Entity, Fields, Header, Lifetime};
 use crate::files::Names;
+use crate::text::clipped;
 
 /// A catalog with a commit this recent may have another under way.
 const BUSY_FOR: TimeDelta = TimeDelta::minutes(10);
@@ -31,6 +33,8 @@ pub(super) struct Model<'a> {
     /// The data root ending in a slash, or empty if the files are not checked.
     pub data_path: String,
     pub restores: Vec<Restore>,
+    /// No commit has issued this id or a higher one, whatever the counter says.
+    pub next_catalog_id: u64,
     /// See [`find_lost_creations`].
     pub lost_creations: Vec<(usize, Option<u64>)>,
     table_lifetimes: FxHashMap<u64, Coverage>,
@@ -72,11 +76,17 @@ impl<'a> Model<'a> {
             excised_before,
             data_path,
             restores,
+            next_catalog_id: 0,
             lost_creations,
             table_lifetimes,
             never,
         };
-        Self { restores: find_restores(&model), lost_creations: find_lost_creations(&model), ..model }
+        Self {
+            next_catalog_id: next_catalog_id(&model),
+            restores: find_restores(&model),
+            lost_creations: find_lost_creations(&model),
+            ..model
+        }
     }
 
     pub fn latest(&self) -> u64 {
@@ -115,15 +125,21 @@ impl<'a> Model<'a> {
         self.has_table(table_id) || !self.columns_of(table_id).is_empty() || self.is_unreadable(&COLUMN, &[table_id])
     }
 
-    /// The table's children that are visible when it is not, taken together.
-    pub fn strays<T>(&self, table_id: u64, children: impl Iterator<Item = (Lifetime, T)>) -> Option<Strays<T>> {
+    /// The table's children that are visible when it is not, taken together for each unbroken span.
+    pub fn strays<T: Copy>(&self, table_id: u64, children: impl Iterator<Item = (Lifetime, T)>) -> Vec<Strays<T>> {
         let table = self.table_lifetime(table_id);
-        let mut strays = children.filter_map(|(lifetime, child)| {
-            Some((self.without_parent(lifetime, table).reduce(Lifetime::hull)?, child))
+        let gaps =
+            |(lifetime, first)| self.without_parent(lifetime, table).map(move |span| Strays { first, span, count: 1 });
+        let mut strays: Vec<_> = children.flat_map(gaps).collect();
+        strays.sort_by_key(|stray| stray.span.begin);
+        strays.dedup_by(|next, kept| {
+            let touches = next.span.begin <= kept.span.end;
+            if touches {
+                (kept.span, kept.count) = (kept.span.hull(next.span), kept.count + 1);
+            }
+            touches
         });
-        let (span, first) = strays.next()?;
-        let (span, count) = strays.fold((span, 1), |(span, count), (own, _)| (span.hull(own), count + 1));
-        Some(Strays { first, span, count })
+        strays
     }
 
     /// For the effect of one commit. Its owner may have made up for it by hand, which storage cannot show, so it
@@ -138,7 +154,7 @@ impl<'a> Model<'a> {
 
     /// Whether an excision can explain why this id has no row.
     pub fn may_be_excised(&self, id: u64) -> bool {
-        self.excised_before > 0 && id > 0 && self.header.number(&system::NEXT_CATALOG_ID).is_some_and(|next| id < next)
+        self.excised_before > 0 && id > 0 && id < self.next_catalog_id
     }
 
     /// RockLake writes statistics ahead of the commit that issues their ids.
@@ -174,7 +190,7 @@ impl<'a> Model<'a> {
 
     /// `schema.table.column`, for messages.
     pub fn column_label(&self, column: &Column) -> String {
-        format!("{}.{}", self.names.label(column.table_id), crate::files::clipped(&column.column_name))
+        format!("{}.{}", self.names.label(column.table_id), clipped(&column.column_name))
     }
 
     pub fn deletes_of(&self, data_file_id: u64) -> impl Iterator<Item = &DeleteFile> + Clone {

@@ -5,7 +5,7 @@ use super::{Category, Check, Defect, Finding, Logic, Model, Pass, Priority, Repo
 use crate::catalog::entities::DATA_FILE;
 use crate::catalog::system::{INLINED_DELETE, INLINED_INSERT};
 use crate::catalog::{Fields, Lifetime, Stored, key_text};
-use crate::files::clipped;
+use crate::text::clipped;
 
 const MVCC: Check = Check {
     advice: RESTORE,

@@ -6,6 +6,7 @@ use super::streams::STREAMED;
 use super::{Category, Check, Defect, Edit, Finding, Group, Logic, Model, Pass, Priority, Report, TableRows};
 use crate::catalog::Stored;
 use crate::catalog::system::{INLINED_INSERT, NEXT_CATALOG_ID, NEXT_FILE_ID};
+use crate::text::counted;
 
 const ORPHANS: Check = Check::in_category(Category::Orphans);
 
@@ -30,23 +31,18 @@ fn inlined_rows_have_tables(table: &TableRows, report: &mut Report) -> usize {
     let is_gone = !model.is_traceable(table.id);
     for can_go in [true, false] {
         let rows = table.inlined.iter().filter(|row| can_go == (is_gone && row.lifetime.begin < model.window.begin));
-        let Some(strays) = model.strays(table.id, rows.clone().map(|row| (row.lifetime, row))) else { continue };
-        let message = format!(
-            "Inlined row {}{} is visible {}, but its table {} is not.",
-            strays.first.row_id,
-            strays.others(),
-            strays.span,
-            table.label()
-        );
-        let finding = INLINED_ROW_ORPHANED
-            .found(message)
-            .at_key(strays.first.key(table.id))
-            .during(strays.span)
-            .times(strays.count);
-        report.add(finding.fixed_by(
-            rows.filter(|_| can_go).map(|row| Edit::Delete(row.key(table.id))),
-            json!({"rows": strays.count}),
-        ));
+        for strays in model.strays(table.id, rows.clone().map(|row| (row.lifetime, row))) {
+            let (first, span, name) = (strays.first, strays.span, table.label());
+            let message = format!(
+                "Inlined row {}{} is visible {span}, but its table {name} is not.",
+                first.row_id,
+                strays.others()
+            );
+            let finding =
+                INLINED_ROW_ORPHANED.found(message).at_key(first.key(table.id)).during(span).times(strays.count);
+            let deletes = rows.clone().take_while(|_| can_go).map(|row| Edit::Delete(row.key(table.id)));
+            report.add(finding.fixed_by(deletes, json!({"rows": strays.count})));
+        }
     }
     table.inlined.len()
 }
@@ -110,22 +106,15 @@ impl Ownerless {
                     .add(finding.times(rows.len()).caused_by(Defect::CollapsedStatistics).fixed_by(deletes, json!({})));
                 continue;
             }
-            let was_never_issued = |id, counter| {
-                model.header.number(counter).is_some_and(|next| id >= next) && model.has_snapshot_row(model.latest())
-            };
             let (what, is_excused, can_go) = match owner {
                 // A table that has columns but no row is reported as lost, once.
                 Owner::Table if model.is_traceable(table_id) || model.may_be_in_flight(table_id, &NEXT_CATALOG_ID) => {
                     continue;
                 }
                 Owner::Table => {
-                    let is_unnamed = was_never_issued(table_id, &NEXT_CATALOG_ID)
-                        && model.rows.intents.of_table(table_id).is_empty();
-                    (
-                        format!("table {table_id}"),
-                        model.may_be_excised(table_id),
-                        is_unnamed && !model.came_by_export(model.latest()),
-                    )
+                    let is_unnamed =
+                        table_id >= model.next_catalog_id && model.rows.intents.of_table(table_id).is_empty();
+                    (format!("table {table_id}"), model.may_be_excised(table_id), is_unnamed)
                 }
                 Owner::Column(_) if model.is_busy => continue,
                 Owner::Column(id) => {
@@ -137,7 +126,7 @@ impl Ownerless {
             // What an excision leaves is normal, so only a repair hears of it.
             if !is_excused || report.is_planning() {
                 let finding = STATISTICS_ORPHANED
-                    .found(format!("{} statistics rows belong to {what}, which has no row.", rows.len()));
+                    .found(format!("There is no {what}, yet it has {}.", counted(rows.len(), "statistics row")));
                 report.add(
                     finding
                         .at_key(key)

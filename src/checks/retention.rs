@@ -9,7 +9,7 @@ use super::{Category, Check, Defect, Edit, Group, Logic, Model, Pass, Priority, 
 use crate::catalog::entities::DATA_FILE;
 use crate::catalog::system::{PIN, RETAIN_FROM};
 use crate::catalog::{Stored, paths};
-use crate::files::clipped;
+use crate::text::{clipped, counted};
 
 const RETENTION: Check = Check { priority: Priority::P1, ..Check::in_category(Category::Retention) };
 
@@ -100,8 +100,9 @@ fn excisions_finished(model: &Model, report: &mut Report) -> usize {
             finished_before = finished_before.max(record.before_snapshot);
         } else if record.before_snapshot > finished_before {
             let message = format!(
-                "The excision before snapshot {} failed to delete {} keys.",
-                record.before_snapshot, record.keys_failed
+                "The excision before snapshot {} failed to delete {}.",
+                record.before_snapshot,
+                counted(record.keys_failed, "key")
             );
             report.add(EXCISION_INCOMPLETE.found(message).at_key(key.clone()));
         }

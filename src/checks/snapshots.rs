@@ -5,6 +5,7 @@ use serde_json::json;
 use super::{Category, Check, Defect, Edit, Group, Logic, Model, Pass, Priority, Report, TableRows};
 use crate::catalog::entities::{DATA_FILE, SNAPSHOT, SNAPSHOT_CHANGES};
 use crate::catalog::{Fields, LARGEST_ID, Lifetime};
+use crate::text::counted;
 
 const SNAPSHOTS: Check = Check::in_category(Category::Snapshots);
 const LISTED_GAPS: usize = 10_000;
@@ -221,9 +222,9 @@ fn restores_rolled_files_back(table: &TableRows, report: &mut Report) -> usize {
             .map(|(lifetime, _)| if lifetime.contains(at) { lifetime.end } else { u64::MAX })
             .fold(at, u64::max);
         let message = format!(
-            "Snapshot {at} restored the checkpoint at snapshot {checkpoint}, but {} kept {} later changes of files, starting with data file {}.",
+            "Snapshot {at} restored the checkpoint at snapshot {checkpoint}, but {} kept {} of its files, starting with data file {}.",
             table.label(),
-            changed.len(),
+            counted(changed.len(), "later change"),
             first.data_file_id
         );
         let span = Lifetime { begin: at, end: until.min(table.model.rest_of_table(table.id, at).end) };

@@ -15,6 +15,7 @@ use crate::catalog::system::INLINED_INSERT;
 use crate::catalog::{Coverage, Fields, Lifetime};
 use crate::error::Result;
 use crate::files::{Bounds, ValueKind};
+use crate::text::counted;
 
 const STATISTICS: Check = Check {
     advice: "Run the statistics repair, which rebuilds them from the Parquet footers.",
@@ -301,8 +302,9 @@ fn check_partition_values(
     if let Some(span) = unpartitioned.iter().map(|file| file.lifetime()).reduce(Lifetime::hull) {
         let (first, count) = (unpartitioned[0], unpartitioned.len());
         let message = format!(
-            "{count} files of the partitioned table {} have no partition values, starting with data file {}.",
+            "The partitioned table {} has {} without partition values, starting with data file {}.",
             table.label(),
+            counted(count, "file"),
             first.data_file_id
         );
         report.add(FILE_NOT_PARTITIONED.found(message).at(first).during(span).times(count));

@@ -6,6 +6,7 @@ use serde_json::json;
 
 use super::{Category, Check, Defect, Edit, Group, Logic, Pass, Report};
 use crate::store::{Damage, DamageKind, Database, Sealing, WalFile, wal_path};
+use crate::text::counted;
 
 const STORAGE: Check = Check {
     advice: "Do not start or restart the server: it would write past the damage. Restore the object from a backup or from the bucket's versions.",
@@ -85,7 +86,11 @@ pub(super) fn report_damage(damage: &[Damage], database: Option<&Database>, repo
             DamageKind::SstCorrupt => &SST_CORRUPT,
             DamageKind::MixedEncryption => &ENCRYPTION_MIXED,
         };
-        let more = if faults.len() > 1 { format!(" It has {} more faults.", faults.len() - 1) } else { String::new() };
+        let more = if faults.len() > 1 {
+            format!(" It has {}.", counted(faults.len() - 1, "more fault"))
+        } else {
+            String::new()
+        };
         let is_empty_stranger = database.is_some_and(|database| {
             unlockable_files(database).any(|id| wal_path(database.store(), id) == *object.path())
         });

@@ -8,7 +8,7 @@ use super::check::RESTORE;
 use super::{Category, Check, Defect, Edit, Group, Logic, Model, Pass, Priority, Report};
 use crate::catalog::system::{FORMAT_VERSION, KEYS_MIGRATED, RETAIN_FROM, WRITER_EPOCH};
 use crate::catalog::{REDACTED, Slot, Stored, counter_value, key_text, version_value};
-use crate::files::clipped;
+use crate::text::clipped;
 
 const SYSTEM_KEYS: Check = Check::in_category(Category::SystemKeys);
 

@@ -12,4 +12,4 @@ pub use directories::TableDirectories;
 pub use footer::{ColumnFacts, Footer, FooterFault, deleted_positions};
 pub use inventory::{FileKind, FileRecord, each_file};
 pub use listing::{Listing, Lookup, Object, Presence};
-pub use names::{Names, clipped};
+pub use names::Names;

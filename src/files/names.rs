@@ -1,22 +1,11 @@
 //! The names and directories of schemas and tables, by id.
 
-use std::borrow::Cow;
-
 use rustc_hash::FxHashMap;
 
 use crate::catalog::entities::{Schema, Table};
 use crate::catalog::{Catalog, paths};
 use crate::error::Result;
-
-const LONGEST_NAME: usize = 200;
-
-/// Text from a catalog, short enough for a message.
-pub fn clipped(text: &str) -> Cow<'_, str> {
-    match text.char_indices().nth(LONGEST_NAME) {
-        Some((end, _)) => format!("{}…", &text[..end]).into(),
-        None => text.into(),
-    }
-}
+use crate::text::clipped;
 
 pub struct Names {
     /// By id.

@@ -8,6 +8,7 @@ use crate::checks::{Finding, Outcome, Priority};
 use crate::duck::Type::Text;
 use crate::duck::{Columns, Function, Request, Rows, cells};
 use crate::error::Result;
+use crate::text::counted;
 
 /// With the other two columns and the shell's borders, this makes 80.
 const VALUE_WIDTH: usize = 52;
@@ -52,7 +53,8 @@ fn vital_signs(outcome: &Outcome) -> Items {
             .map(|header| ("snapshots", format!("latest {}, retained from {}", header.latest, header.floor))),
     );
     let contents = |vitals: &crate::checks::Vitals| {
-        format!("{} schemas, {} tables, {} data files", vitals.schemas, vitals.tables, vitals.data_files)
+        [counted(vitals.schemas, "schema"), counted(vitals.tables, "table"), counted(vitals.data_files, "data file")]
+            .join(", ")
     };
     items.extend(outcome.vitals.as_ref().map(|vitals| ("contents", contents(vitals))));
     items

@@ -15,6 +15,7 @@ use crate::catalog::system::{TABLE_SCHEMA_INDEX, WRITER_EPOCH};
 use crate::catalog::{Catalog, Stored, parse_time};
 use crate::error::Result;
 use crate::store::KeyRange;
+use crate::text::counted;
 
 /// Past this many tables in one commit, one scan of all tables is cheaper than a lookup for each.
 const LOOKED_UP_TABLES: usize = 8;
@@ -111,8 +112,13 @@ fn advice(catalog: &Catalog, inspection: &Inspection) -> Vec<String> {
     }
     let Some(census) = &inspection.census else { return advice };
     if census.unreadable_rows > 0 {
-        advice
-            .push(format!("{} rows do not decode and are not counted. Run rocklake_verify().", census.unreadable_rows));
+        advice.push(format!(
+            "The counts leave out {}. Run rocklake_verify().",
+            counted(census.unreadable_rows, "undecodable row")
+        ));
+    }
+    if census.delete_files > 0 {
+        advice.push("The lake has live delete files, which RockLake 0.47.11 cannot serve to DuckDB. If clients fail with \"out of buffer\", read it through to_ducklake.sql.".into());
     }
     if census.superseded_percent() > 50.0 {
         advice.push(format!(
@@ -122,10 +128,7 @@ fn advice(catalog: &Catalog, inspection: &Inspection) -> Vec<String> {
     }
     if census.tables_with_many_small_files > 0 {
         advice.push(format!(
-            "{} tables have over {} files under {} MiB each. Insert in larger batches; merging through RockLake 0.47 doubles rows.",
-            census.tables_with_many_small_files,
-            census::MANY_FILES,
-            census::SMALL_FILE_BYTES >> 20
+            "There are over {} files under {} MiB in {}. Insert in larger batches; merging through RockLake 0.47 doubles rows.", census::MANY_FILES, census::SMALL_FILE_BYTES >> 20, counted(census.tables_with_many_small_files, "table")
         ));
     }
     if census.inlined_inserts > 10_000 {

@@ -63,6 +63,9 @@ impl Step {
             _ if self.origin.action.as_deref() == Some(super::undo::ACTION) => {
                 "Medium: the fault that the repair mended comes back."
             }
+            _ if self.origin.action.as_deref() == Some("register_delete_file") => {
+                "High: the catalog becomes right, but RockLake 0.47.11 cannot serve a live delete file, so DuckDB then reads no table through it. Apply this to a copy that you export with to_ducklake.sql, or run the DELETE on a new table."
+            }
             Some(Group::Imports | Group::Statistics) => "Low: no row begins or ends.",
             Some(Group::Unlock) => "Low: the file holds no rows, and a copy is kept.",
             Some(group) if !group.is_default() => {

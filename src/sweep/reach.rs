@@ -8,6 +8,7 @@ use crate::error::{Error, Result};
 use crate::files::{Listing, Lookup, Names, Object, each_file};
 use crate::inspect::holds;
 use crate::store::{Location, Origin};
+use crate::text::counted;
 
 #[derive(Default)]
 pub(super) struct Reach {
@@ -28,7 +29,8 @@ pub(super) fn mark(catalog: &Catalog, names: &Names, listing: &Listing) -> Resul
     let (holds, unreadable) = holds(catalog)?;
     if unreadable > 0 {
         return Err(Error::Damaged(format!(
-            "{unreadable} pins, checkpoints or leases do not decode, so what they keep is unknown. Run rocklake_verify()."
+            "what the pins, checkpoints and leases keep is unknown: they include {}. Run rocklake_verify().",
+            counted(unreadable, "undecodable row")
         )));
     }
     let mut held: Vec<_> = holds.iter().map(|hold| hold.snapshot).collect();

@@ -13,7 +13,7 @@ use crate::checks::intents::{Creation, run_of, sole};
 use crate::checks::references::definitions::{COLUMN_WITHOUT_TABLE, DEFINITION_PLACEHOLDER, renamed_at};
 use crate::checks::references::settings::LAYOUT_PLACEHOLDER;
 use crate::checks::{Check, Defect, Edit, Finding, Group, Logic, Model, Pass, Priority, Report};
-use crate::files::clipped;
+use crate::text::clipped;
 
 pub(in crate::checks) static PASSES: &[Pass] = &[
     Pass(&[&CREATE_LOST], Logic::Held(creations_left_rows)),

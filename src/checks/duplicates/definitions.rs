@@ -5,7 +5,7 @@ use crate::catalog::changes::ObjectKind;
 use crate::catalog::{Field, Fields, Lifetime, Stored};
 use crate::checks::mvcc::overlaps;
 use crate::checks::{Check, Defect, Logic, Model, Pass, Priority, Report};
-use crate::files::clipped;
+use crate::text::clipped;
 
 pub(in crate::checks) static PASSES: &[Pass] = &[
     Pass(&[&NAME_EMPTY, &NAME_DUPLICATE], Logic::Held(object_names_are_unique)),

@@ -15,6 +15,7 @@ use crate::checks::statistics::{ColumnBounds, StoredBounds};
 use crate::checks::{Check, Defect, Edit, Finding, Group, Model, Priority, Report, TableRows};
 use crate::error::Result;
 use crate::files::{FileKind, FileRecord, Footer, FooterFault, Listing, Object, deleted_positions};
+use crate::text::counted;
 
 pub(super) const CHECKS: &[&Check] =
     &[&FOOTER_UNREADABLE, &FOOTER_ROW_COUNT_MISMATCH, &FOOTER_OUTSIDE_BOUNDS, &ROW_DELETED_TWICE];
@@ -136,8 +137,9 @@ pub(super) fn check(listing: &Listing, model: &Model, targets: &[Target], report
     for ((table_id, column_id), (record, span, count)) in outside {
         let Some(column) = ColumnBounds::of(model, table_id, column_id) else { continue };
         let message = format!(
-            "{count} files hold values outside the stored bounds of {}, starting with {}.",
+            "The stored bounds of {} leave out values in {}, starting with {}.",
             column.label,
+            counted(count, "file"),
             record.label()
         );
         let finding = FOOTER_OUTSIDE_BOUNDS
@@ -149,7 +151,14 @@ pub(super) fn check(listing: &Listing, model: &Model, targets: &[Target], report
         report.add(finding.fixed_by([Edit::RebuildStatistics], json!({"table_id": table_id})));
     }
     if unread > 0 {
-        report.add(FILES_UNCHECKED.found(format!("The contents of {unread} files were not checked: they are encrypted, too large or not plain Parquet.")).instance(2));
+        report.add(
+            FILES_UNCHECKED
+                .found(format!(
+                    "The contents of {} went unchecked: encrypted, too large or not plain Parquet.",
+                    counted(unread, "file")
+                ))
+                .instance(2),
+        );
     }
     report.count(CHECKS, targets.len(), started.elapsed());
     Ok(())

@@ -15,6 +15,7 @@ use crate::catalog::{Catalog, Lifetime, paths};
 use crate::error::{Error, Result};
 use crate::files::{FileRecord, Listing, Lookup, Object, Presence};
 use crate::store::Location;
+use crate::text::{clipped, counted};
 
 const FILES: Check = Check { reads: &[&DATA_FILE], ..Check::in_category(Category::Files) };
 const OF_LISTING: &[&Check] = &[&FILES_MISPLACED, &FILE_MISSING, &FILE_SIZE_MISMATCH];
@@ -149,16 +150,19 @@ impl FileCheck {
             FileOutcome { orphans: None, not_listed: None, not_searched: None, reads_footers: self.reads_footers() };
         let mut evidence = std::mem::take(&mut totals.evidence);
         report.count(&[&FILES_UNCHECKED], evidence.retained, std::time::Duration::ZERO);
-        let listing = match &self.listing {
-            Ok(listing) => listing,
-            Err(reason) => {
-                if self.depth != FileDepth::None && evidence.retained > 0 {
-                    report
-                        .add(FILES_UNCHECKED.found(format!("{} files were not checked: {reason}.", evidence.retained)));
+        let listing =
+            match &self.listing {
+                Ok(listing) => listing,
+                Err(reason) => {
+                    if self.depth != FileDepth::None && evidence.retained > 0 {
+                        report.add(FILES_UNCHECKED.found(format!(
+                            "The lake's {} went unchecked: {reason}.",
+                            counted(evidence.retained, "file")
+                        )));
+                    }
+                    return Ok(FileOutcome { not_listed: Some(reason.clone()), ..outcome });
                 }
-                return Ok(FileOutcome { not_listed: Some(reason.clone()), ..outcome });
-            }
-        };
+            };
         let started = Instant::now();
         let is_misplaced = self.settle_pending(listing, model, &mut evidence, report)?;
         report.count(OF_LISTING, evidence.retained, started.elapsed());
@@ -203,7 +207,7 @@ impl FileCheck {
         if unknown > 0 {
             report.add(
                 FILES_UNCHECKED
-                    .found(format!("{unknown} files were not checked: they are outside the data root's store."))
+                    .found(format!("{} outside the data root's store went unchecked.", counted(unknown, "file")))
                     .instance(1),
             );
         }
@@ -243,8 +247,7 @@ impl FileCheck {
 /// A finding whose message is the file's name and then `problem`.
 fn about(check: &'static Check, record: &FileRecord, model: &Model, problem: &str) -> Finding {
     let (table, path) = (model.names.label(record.table_id.unwrap_or(0)), paths::without_credentials(&record.path));
-    let finding =
-        check.found(format!("The {} of {table} {problem}: {}.", record.label(), crate::files::clipped(&path)));
+    let finding = check.found(format!("The {} of {table} {problem}: {}.", record.label(), clipped(&path)));
     finding.at_key(record.key()).in_table(record.table_id).with_path(&record.path).during(record.lifetime)
 }
 
@@ -266,7 +269,7 @@ fn misplaced(listing: &Listing, missing: &[FileRecord]) -> Finding {
     let message = format!(
         "None of the {} files is where the catalog says, such as {}. {whereabouts}",
         missing.len(),
-        crate::files::clipped(&expected)
+        clipped(&expected)
     );
     let span = missing.iter().map(|record| record.lifetime).fold(example.lifetime, Lifetime::hull);
     let finding = FILES_MISPLACED.found(message).with_path(&example.path).during(span);

@@ -10,7 +10,7 @@ use crate::catalog::{Coverage, Fields, Lifetime, Stored};
 use crate::checks::commits::definitions::lost_creations;
 use crate::checks::intents::{run_of, sole};
 use crate::checks::{Check, Defect, Edit, Group, Logic, Model, Pass, Priority, Report};
-use crate::files::clipped;
+use crate::text::clipped;
 
 /// How many snapshots of one table are searched for a cycle, besides the chosen one.
 const CYCLE_SNAPSHOTS: usize = 64;
@@ -134,15 +134,17 @@ pub(in crate::checks) static COLUMN_WITHOUT_TABLE: Check = Check {
     rule: "A column's table is visible whenever the column is. It is P1 if the table was only dropped without them.",
     impact: "A table is lost, and a new table that takes its id inherits these columns.",
     advice: "Run the default repair, so that the id is not used again. Then create the table anew.",
+    repair: Some((Group::Placeholders, "end_placeholder")),
     ..REFERENCES
 };
 
-fn columns_have_tables(model: &Model, report: &mut Report) -> usize {
-    for columns in model.columns_by_table() {
+fn columns_have_tables<'a>(model: &'a Model, report: &mut Report) -> usize {
+    let strays_of = |columns: &'a [Column]| {
+        let strays = model.strays(columns[0].table_id, columns.iter().map(|column| (column.lifetime(), column)));
+        strays.into_iter().map(move |strays| (columns, strays))
+    };
+    for (columns, strays) in model.columns_by_table().flat_map(strays_of) {
         let table_id = columns[0].table_id;
-        let Some(strays) = model.strays(table_id, columns.iter().map(|column| (column.lifetime(), column))) else {
-            continue;
-        };
         let (first, span) = (strays.first, strays.span);
         let is_lost = !model.has_table(table_id);
         let lost = lost_creations(model, first.begin_snapshot)
@@ -166,7 +168,14 @@ fn columns_have_tables(model: &Model, report: &mut Report) -> usize {
             .times(strays.count)
             .lowered_if(!is_lost, Priority::P1);
         (finding.schema_name, finding.table_name) = named.map(|lost| (lost.schema.clone(), lost.name.clone())).unzip();
-        report.add(finding.caused_by((!lost.is_empty()).then_some(Defect::FirstRowOnly)));
+        // The columns of a table that never existed, and that nothing was written to, describe nothing.
+        let is_unused = !lost.is_empty() && model.rows.intents.of_table(table_id).is_empty();
+        let edits = columns
+            .iter()
+            .filter(|column| is_unused && column.lifetime().is_open())
+            .map(|column| Edit::End(column.key()));
+        let finding = finding.caused_by((!lost.is_empty()).then_some(Defect::FirstRowOnly));
+        report.add(finding.fixed_by(edits, json!({"table_id": table_id})));
     }
     model.rows.columns.len()
 }

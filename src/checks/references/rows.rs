@@ -9,6 +9,7 @@ use crate::catalog::system::{INLINED_DELETE, INLINED_INSERT};
 use crate::catalog::{Coverage, Fields, Lifetime, Stored};
 use crate::checks::intents::run_of;
 use crate::checks::{Check, Defect, Edit, Group, Logic, Model, Pass, Priority, Report, TableRows, Totals};
+use crate::text::counted;
 
 const OF_FILES: Check = Check { reads: &[&DATA_FILE], ..REFERENCES };
 
@@ -36,7 +37,7 @@ static DATA_FILE_WITHOUT_PATH: Check = Check {
 };
 
 fn data_files_have_tables_and_paths(table: &TableRows, report: &mut Report) -> usize {
-    if let Some(strays) = table.model.strays(table.id, table.files.iter().map(|file| (file.lifetime(), file))) {
+    for strays in table.model.strays(table.id, table.files.iter().map(|file| (file.lifetime(), file))) {
         let has_table = table.model.has_table(table.id);
         let state = if has_table { "is not" } else { "has no row" };
         let (first, span) = (strays.first, strays.span);
@@ -200,9 +201,9 @@ fn inlined_rows_can_be_read(table: &TableRows, report: &mut Report) -> usize {
                 sql: format!("ducklake_inlined_data_{table_id}_{schema_version}"),
             };
             let message = format!(
-                "{} has {} inlined rows of schema version {schema_version}, and no entry for it.",
+                "{} has {} of schema version {schema_version}, and no entry for it.",
                 table.label(),
-                rows.len()
+                counted(rows.len(), "inlined row")
             );
             let finding = INLINED_TABLE_MISSING.found(message).at(&entry).during(span);
             let finding = finding.caused_by(model.came_by_export(span.begin).then_some(Defect::LossyImport));
@@ -244,9 +245,9 @@ fn inlined_deletes_have_files(table: &TableRows, report: &mut Report) -> usize {
         let (target, begin) = (rows[0].data_file_id, rows[0].begin_snapshot);
         if table.file(target).is_none() {
             let message = format!(
-                "{} inlined deletes of {} name data file {target}, which is not in that table.",
-                rows.len(),
-                table.label()
+                "{} has {} from data file {target}, which is not in that table.",
+                table.label(),
+                counted(rows.len(), "inlined delete")
             );
             let is_gone = table.model.has_table(table.id) || table.model.may_be_excised(table.id);
             let span = if is_gone { table.model.rest_of_table(table.id, begin) } else { Lifetime::since(begin) };

@@ -8,7 +8,7 @@ use crate::catalog::entities::{COLUMN_MAPPING, DATA_FILE, MACRO, MACRO_IMPL, PAR
 use crate::catalog::{Entity, Fields, Lifetime, Stored, key_text};
 use crate::checks::intents::run_of;
 use crate::checks::{Check, Defect, Finding, Logic, Model, Pass, Priority, Report, TableRows};
-use crate::files::clipped;
+use crate::text::{clipped, counted};
 
 pub(in crate::checks) static PASSES: &[Pass] = &[
     Pass(&[&LAYOUT_PLACEHOLDER], Logic::Held(layouts_name_their_tables)),
@@ -44,8 +44,8 @@ fn layouts_name_their_tables(model: &Model, report: &mut Report) -> usize {
     }
     let pathless: Vec<_> = rows.scheduled.iter().filter(|row| row.path.is_empty()).collect();
     if let Some(first) = pathless.first() {
-        let finding =
-            LAYOUT_PLACEHOLDER.found(format!("{} files are scheduled for deletion without a path.", pathless.len()));
+        let finding = LAYOUT_PLACEHOLDER
+            .found(format!("The schedule of deletions has {} without a path.", counted(pathless.len(), "row")));
         let finding = Finding { data_file_id: None, ..finding.at(*first) };
         report.add(finding.times(pathless.len()).lowered_if(true, Priority::P2).caused_by(Defect::ZeroedLayout));
     }
