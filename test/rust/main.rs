@@ -4,4 +4,9 @@
 #[allow(dead_code, unused_imports)]
 #[path = "../lake/builder/mod.rs"]
 mod builder;
+mod checks;
+mod properties;
+mod random_lakes;
 mod reader;
+mod repairs;
+mod support;

@@ -7,6 +7,7 @@ mod maintenance;
 mod parquet;
 mod samples;
 mod storage;
+mod tampering;
 
 use std::collections::BTreeMap;
 

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use parquet::basic::{LogicalType, Repetition, Type as Physical};
 use parquet::data_type::{ByteArray, ByteArrayType, DoubleType, Int64Type};
+use parquet::file::properties::WriterProperties;
 use parquet::file::writer::SerializedFileWriter;
 use parquet::schema::types::Type;
 use rocklake_doctor::catalog::entities::Column;
@@ -75,7 +76,9 @@ fn write(columns: &[(&str, i32, &Values)]) -> parquet::errors::Result<Vec<u8>> {
     };
     let schema =
         Type::group_type_builder("lake").with_fields(columns.iter().map(field).collect::<Result<_, _>>()?).build()?;
-    let mut file = SerializedFileWriter::new(Vec::new(), schema.into(), Arc::default())?;
+    // DuckDB keeps text bounds of this length whole.
+    let properties = WriterProperties::builder().set_statistics_truncate_length(Some(256)).build();
+    let mut file = SerializedFileWriter::new(Vec::new(), schema.into(), properties.into())?;
     let mut group = file.next_row_group()?;
     for (_, _, values) in columns {
         let mut column = group.next_column()?.unwrap();

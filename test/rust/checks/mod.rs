@@ -1,0 +1,87 @@
+//! For every check: break one thing in a healthy lake, and expect exactly that finding.
+//!
+//! The healthy lake has schemas 1 to 3, `customers` (4), `orders` (5), `events` (6), view 7 and the dropped table 8.
+//! Data files 1 to 4 begin at snapshots 7 to 10, and delete file 5 of data file 2 at 11. The latest snapshot is 16.
+
+use rocklake_doctor::checks::{Options, registry};
+
+use crate::builder::Lake;
+use crate::support::{Written, briefs, thorough};
+
+/// Declares tests of the form `name: |lake| damage => ["P0 check_id table span", ...];` and lists what they expect.
+macro_rules! cases {
+    ($($name:ident: $damage:expr => [$($expected:literal),*];)*) => {
+        pub const EXPECTED: &[&[&str]] = &[$(&[$($expected),*]),*];
+        $(
+            #[test]
+            fn $name() {
+                super::expect(&prepare($damage), &[$($expected),*]);
+            }
+        )*
+    };
+}
+
+mod commits;
+mod files;
+mod harmless;
+mod keys;
+mod references;
+mod rows;
+mod storage;
+
+fn damaged(damage: impl FnOnce(&mut Lake) -> &mut Lake) -> Written {
+    Written::new(damage(&mut Lake::healthy()))
+}
+
+fn check_id(expected: &str) -> &str {
+    expected.split(' ').nth(1).unwrap()
+}
+
+fn expect(lake: &Written, expected: &[&str]) {
+    let findings = lake.findings();
+    assert_eq!(
+        briefs(&findings),
+        expected,
+        "{:#?}",
+        findings.iter().map(|finding| &finding.message).collect::<Vec<_>>()
+    );
+    // A check that is run alone must still be given every row that it needs.
+    for finding in expected {
+        let mut alone: Options = thorough();
+        alone.choose_checks(Some(&[check_id(finding).to_owned()]), &[]).unwrap();
+        assert!(
+            briefs(&lake.verify(&alone)).iter().any(|own| own == finding),
+            "{finding} is not found by its check alone"
+        );
+    }
+}
+
+#[test]
+fn every_check_has_a_case_that_expects_it_alone() {
+    let cases = [
+        commits::EXPECTED,
+        files::EXPECTED,
+        harmless::EXPECTED,
+        keys::EXPECTED,
+        references::EXPECTED,
+        rows::EXPECTED,
+        storage::EXPECTED,
+    ];
+    let is_tested = |id: &str| {
+        cases
+            .concat()
+            .iter()
+            .any(|expected| !expected.is_empty() && expected.iter().all(|finding| check_id(finding) == id))
+    };
+    assert_eq!(registry().map(|check| check.id).filter(|id| !is_tested(id)).collect::<Vec<_>>(), [""; 0]);
+}
+
+#[test]
+fn no_check_finds_anything_in_a_healthy_lake_when_it_runs_alone() {
+    let lake = Written::new(&Lake::healthy());
+    for check in registry() {
+        let mut alone = thorough();
+        alone.choose_checks(Some(&[check.id.to_owned()]), &[]).unwrap();
+        assert_eq!(briefs(&lake.verify(&alone)), [""; 0], "{}", check.id);
+    }
+}

@@ -1,0 +1,81 @@
+//! Writes a lake and runs the checker on it.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use rocklake_doctor::catalog::{Catalog, Source};
+use rocklake_doctor::checks::{self, FileDepth, Finding, Options};
+use rocklake_doctor::store::{Call, KeyRange, Location};
+use tempfile::TempDir;
+
+use crate::builder::{Lake, Layout};
+
+pub struct Written {
+    directory: TempDir,
+    pub source: Source,
+}
+
+impl Written {
+    pub fn new(lake: &Lake) -> Self {
+        Self::with_layout(lake, &Layout::default())
+    }
+
+    pub fn with_layout(lake: &Lake, layout: &Layout) -> Self {
+        let directory = TempDir::new().unwrap();
+        lake.write(directory.path(), layout).unwrap();
+        let place = |name| Location::parse(directory.path().join(name).to_str().unwrap()).unwrap();
+        let source = Source { data_root: Some(place("data")), key: layout.key.clone(), ..Source::at(place("catalog")) };
+        Self { directory, source }
+    }
+
+    pub fn path(&self, relative: &str) -> PathBuf {
+        self.directory.path().join(relative)
+    }
+
+    /// The files of one of the catalog's directories, by name.
+    pub fn objects(&self, directory: &str) -> Vec<PathBuf> {
+        let entries = std::fs::read_dir(self.path("catalog").join(directory)).unwrap();
+        let mut paths: Vec<_> = entries.map(|entry| entry.unwrap().path()).collect();
+        paths.sort();
+        paths
+    }
+
+    pub fn verify(&self, options: &Options) -> Vec<Finding> {
+        Call::unlimited(|call| checks::verify(call, &self.source, options)).unwrap().findings
+    }
+
+    pub fn findings(&self) -> Vec<Finding> {
+        self.verify(&thorough())
+    }
+
+    /// Every stored row.
+    pub fn rows(&self) -> BTreeMap<Vec<u8>, Vec<u8>> {
+        let read = |call: &Call| {
+            let (catalog, mut rows) = (Catalog::open(call, &self.source)?, BTreeMap::new());
+            let mut scan = catalog.database.scan(KeyRange::all())?;
+            while let Some(row) = scan.next_row()? {
+                rows.insert(row.key.to_vec(), row.value.to_vec());
+            }
+            Ok(rows)
+        };
+        Call::unlimited(read).unwrap()
+    }
+}
+
+pub fn thorough() -> Options {
+    Options { files: Some(FileDepth::Footers), max_per_check: usize::MAX, ..Options::default() }
+}
+
+/// Such as `P0 table_without_columns orders 7..`.
+pub fn brief(finding: &Finding) -> String {
+    let span = finding
+        .span
+        .map(|span| if span.is_open() { format!("{}..", span.begin) } else { format!("{}..{}", span.begin, span.end) });
+    let words =
+        [Some(finding.priority.name().to_owned()), Some(finding.check.id.to_owned()), finding.table_name.clone(), span];
+    words.into_iter().flatten().collect::<Vec<_>>().join(" ")
+}
+
+pub fn briefs(findings: &[Finding]) -> Vec<String> {
+    findings.iter().map(brief).collect()
+}
