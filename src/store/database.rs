@@ -4,7 +4,6 @@ use std::collections::{HashMap, VecDeque};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use object_store::ObjectMeta;
-use slatedb::PathResolver;
 use slatedb::manifest::{SortedRun, SsTableView};
 
 use super::damage::DamageLog;
@@ -12,7 +11,7 @@ use super::sst::{OpenSst, SstFault};
 use super::wal::{Memtable, Replay, mixed_encryption};
 use super::{
     Damage, DamageKind, EncryptionKey, KeyRange, Manifest, Numbered, OnDamage, OwnedRow, Scan, Sealing, Sst, Store,
-    WalFile,
+    WalFile, sst_paths,
 };
 use crate::error::{Error, Result};
 
@@ -212,8 +211,7 @@ impl Database {
 
     fn was_replaced(&self, sst: &Sst) -> Result<bool> {
         Ok(self.store.call().wait(self.manifest.successor(&self.store))?.is_some_and(|newer| {
-            let paths = PathResolver::new(self.store.root().path().clone(), &newer.content);
-            newer.content.all_sst_views().all(|view| paths.sst_path(&view.sst.id) != sst.path)
+            newer.content.all_sst_views().map(sst_paths(&self.store, &newer.content)).all(|path| path != sst.path)
         }))
     }
 
@@ -263,7 +261,7 @@ async fn newest_readable(store: &Store, files: &[Numbered], damage: &DamageLog) 
 /// Newest first: each level-0 file is a run of its own.
 async fn runs_of(store: &Store, manifest: &Manifest, listed: &[ObjectMeta]) -> Result<Vec<Vec<Sst>>> {
     let content = &manifest.content;
-    let paths = PathResolver::new(store.root().path().clone(), content);
+    let path_of = sst_paths(store, content);
     let sizes: HashMap<_, _> = listed.iter().map(|object| (&object.location, object.size)).collect();
     let segments = content.segments().iter().map(|segment| (segment.l0(), segment.compacted()));
     let mut runs = Vec::new();
@@ -273,7 +271,7 @@ async fn runs_of(store: &Store, manifest: &Manifest, listed: &[ObjectMeta]) -> R
         for (views, run_id) in singles.chain(merged).collect::<Vec<(&[SsTableView], _)>>() {
             let mut run = Vec::new();
             for view in views {
-                let path = paths.sst_path(&view.sst.id);
+                let path = path_of(view);
                 // A clone reads its parent's files, which are not in the listing.
                 let size = match sizes.get(&path) {
                     Some(&size) => Some(size),

@@ -8,8 +8,9 @@ use futures::FutureExt;
 use object_store::memory::InMemory;
 use object_store::path::Path;
 use object_store::{ObjectMeta, ObjectStoreExt};
-use slatedb::VersionedManifest;
 use slatedb::admin::Admin;
+use slatedb::manifest::SsTableView;
+use slatedb::{PathResolver, VersionedManifest};
 
 use super::Store;
 use crate::error::{Error, Result};
@@ -32,6 +33,18 @@ pub(super) async fn list_numbered(store: &Store, directory: &str, extension: &st
     let mut found: Vec<_> = store.list(&prefix).await?.into_iter().filter_map(numbered).collect();
     found.sort_by_key(|file| file.id);
     Ok(found)
+}
+
+/// Where each SST of a manifest is. A clone reads some from its parent.
+pub fn sst_paths<'a>(store: &'a Store, content: &VersionedManifest) -> impl Fn(&SsTableView) -> Path + use<'a> {
+    let root = store.root().path();
+    let resolver = PathResolver::new(root.clone(), content);
+    move |view| {
+        let (resolved, name) = (resolver.sst_path(&view.sst.id), format!("{}.sst", view.sst.id.value()));
+        // SlateDB percent-encodes the root, which would lead away from a directory such as `données`.
+        let is_own = resolved == Path::from(format!("{root}/compacted/{name}"));
+        if is_own { store.directory("compacted").join(name) } else { resolved }
+    }
 }
 
 pub struct Manifest {

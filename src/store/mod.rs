@@ -28,7 +28,7 @@ pub use client::StorageOptions;
 pub use damage::{Damage, DamageKind, OnDamage};
 pub use database::Database;
 pub use location::{Location, Origin};
-pub use manifest::{Manifest, Numbered};
+pub use manifest::{Manifest, Numbered, sst_paths};
 pub use range::KeyRange;
 pub use read_only::Store;
 pub use scan::{OwnedRow, Row, Scan};

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 
 use object_store::ObjectMeta;
 use object_store::path::Path;
-use slatedb::{PathResolver, VersionedManifest};
+use slatedb::VersionedManifest;
 use uuid::Uuid;
 
 use super::bytes::text;
@@ -12,7 +12,7 @@ use super::location::{DATABASE, URL, database};
 use super::slatedb_info::compression;
 use crate::duck::{Cell, Column, Columns, Function, Request, Rows, Type};
 use crate::error::Result;
-use crate::store::{Database, Manifest, OnDamage, Sst, WalFile, wal_path};
+use crate::store::{Database, Manifest, OnDamage, Sst, WalFile, sst_paths, wal_path};
 
 const CONCURRENT_FILES: usize = 16;
 /// Rows go out after this many files were read, so that `LIMIT` stops the reading.
@@ -159,8 +159,8 @@ fn add_checkpoints(database: &Database, objects: &mut Objects) -> Result<()> {
 }
 
 fn needed_by(database: &Database, manifest: &VersionedManifest) -> Vec<(Role, Path)> {
-    let paths = PathResolver::new(database.store().root().path().clone(), manifest);
-    let ssts = manifest.all_sst_views().map(|view| (Role::Sst, paths.sst_path(&view.sst.id)));
+    let path_of = sst_paths(database.store(), manifest);
+    let ssts = manifest.all_sst_views().map(|view| (Role::Sst, path_of(view)));
     let wal = database.wal_files.iter().map(|file| file.id);
     let wal = wal.filter(|&id| id > manifest.replay_after_wal_id() && id < manifest.next_wal_sst_id());
     ssts.chain(wal.map(|id| (Role::Wal, wal_path(database.store(), id)))).collect()

@@ -1,4 +1,6 @@
 //! Lets SlateDB 0.13, which speaks `object_store` 0.12, use our client and its credentials.
+//!
+//! Its paths are relative to the store's root, which it would otherwise percent-encode into another directory.
 
 use std::fmt;
 use std::sync::{Arc, Mutex, PoisonError};
@@ -35,24 +37,27 @@ impl Bridge {
             new::Error::AlreadyExists { path, source } => old::Error::AlreadyExists { path, source },
             new::Error::Precondition { path, source } => old::Error::Precondition { path, source },
             new::Error::NotImplemented { .. } => old::Error::NotImplemented,
-            other => {
-                let failure = self.store.failure(self.store.root().path(), &other);
-                *self.last_failure.lock().unwrap_or_else(PoisonError::into_inner) = Some(failure.clone());
-                old::Error::NotSupported { source: failure.into() }
-            }
+            other => self.fail(self.store.failure(self.store.root().path(), &other)),
         }
     }
-}
 
-fn new_path(path: &old::path::Path) -> old::Result<new::path::Path> {
-    new::path::Path::parse(path).map_err(|cause| old::Error::NotSupported { source: cause.into() })
-}
+    fn fail(&self, failure: Error) -> old::Error {
+        *self.last_failure.lock().unwrap_or_else(PoisonError::into_inner) = Some(failure.clone());
+        old::Error::NotSupported { source: failure.into() }
+    }
 
-fn old_meta(meta: new::ObjectMeta) -> old::Result<old::ObjectMeta> {
-    let new::ObjectMeta { location, last_modified, size, e_tag, version } = meta;
-    let location =
-        old::path::Path::parse(location).map_err(|cause| old::Error::NotSupported { source: cause.into() })?;
-    Ok(old::ObjectMeta { location, last_modified, size, e_tag, version })
+    fn new_path(&self, path: &old::path::Path) -> old::Result<new::path::Path> {
+        let place = self.store.root().join(path.as_ref());
+        let permitted = place.and_then(|place| self.store.permit(place.path()).map(|()| place.path().clone()));
+        permitted.map_err(|failure| self.fail(failure))
+    }
+
+    fn old_meta(&self, meta: new::ObjectMeta) -> old::ObjectMeta {
+        let new::ObjectMeta { location, last_modified, size, e_tag, version } = meta;
+        let below_root = location.parts().skip(self.store.root().path().parts().count());
+        let location = below_root.map(|part| part.as_ref().to_owned()).collect();
+        old::ObjectMeta { location, last_modified, size, e_tag, version }
+    }
 }
 
 #[async_trait]
@@ -74,7 +79,8 @@ impl old::ObjectStore for Bridge {
                 translated.attributes.insert(new::Attribute::Metadata(name.clone()), value.to_string().into());
             }
         }
-        let put = self.store.client.objects.put_opts(&new_path(path)?, payload.into_iter().collect(), translated).await;
+        let put =
+            self.store.client.objects.put_opts(&self.new_path(path)?, payload.into_iter().collect(), translated).await;
         put.map(|put| old::PutResult { e_tag: put.e_tag, version: put.version }).map_err(|cause| self.error(cause))
     }
 
@@ -89,10 +95,11 @@ impl old::ObjectStore for Bridge {
             .store
             .client
             .objects
-            .get_opts(&new_path(path)?, translated)
+            .get_opts(&self.new_path(path)?, translated)
             .await
             .map_err(|cause| self.error(cause))?;
-        let (meta, range, mut attributes) = (old_meta(got.meta.clone())?, got.range.clone(), old::Attributes::new());
+        let (meta, range, mut attributes) =
+            (self.old_meta(got.meta.clone()), got.range.clone(), old::Attributes::new());
         for (name, value) in &got.attributes {
             if let new::Attribute::Metadata(name) = name {
                 attributes.insert(old::Attribute::Metadata(name.clone()), value.to_string().into());
@@ -105,10 +112,10 @@ impl old::ObjectStore for Bridge {
 
     fn list(&self, prefix: Option<&old::path::Path>) -> BoxStream<'static, old::Result<old::ObjectMeta>> {
         let bridge = self.clone();
-        match prefix.map(new_path).transpose() {
+        match self.new_path(prefix.unwrap_or(&old::path::Path::default())) {
             Ok(prefix) => {
-                let listing = self.store.client.objects.list(prefix.as_ref());
-                listing.map(move |meta| old_meta(meta.map_err(|cause| bridge.error(cause))?)).boxed()
+                let listing = self.store.client.objects.list(Some(&prefix));
+                listing.map(move |meta| Ok(bridge.old_meta(meta.map_err(|cause| bridge.error(cause))?))).boxed()
             }
             Err(error) => futures::stream::iter([Err(error)]).boxed(),
         }

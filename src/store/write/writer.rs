@@ -38,11 +38,8 @@ impl Writer {
             manifest_update_timeout: Duration::from_secs(20),
             ..Settings::default()
         };
-        let root = slatedb_rocklake::object_store::path::Path::parse(store.root().path());
         let bridge = Bridge::new(store);
-        let mut builder =
-            Db::builder(root.map_err(|cause| Error::Internal(cause.to_string()))?, Arc::new(bridge.clone()))
-                .with_settings(settings);
+        let mut builder = Db::builder("", Arc::new(bridge.clone())).with_settings(settings);
         if let Some(key) = key {
             builder = builder.with_block_transformer(Arc::new(key.clone()));
         }
