@@ -42,6 +42,13 @@ impl ClientContext {
         if self.setting(c"enable_external_access").is_none_or(|enabled| enabled.boolean()) {
             return Access::Everything;
         }
-        Access::Only(self.setting(c"allowed_directories").and_then(|list| list.items(Value::text)).unwrap_or_default())
+        let listed = self.setting(c"allowed_directories").and_then(|list| list.items(Value::text)).unwrap_or_default();
+        Access::Only(listed.iter().filter_map(|path| mangled_url(path)).chain(listed.iter().cloned()).collect())
     }
+}
+
+/// Until httpfs is loaded, DuckDB takes `s3://bucket/` for a relative path and stores `/its/directory/s3:/bucket/`.
+fn mangled_url(path: &str) -> Option<String> {
+    let (before, rest) = path.split_once(":/")?;
+    Some(format!("{}://{rest}", before.rsplit_once('/')?.1))
 }
