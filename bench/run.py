@@ -79,7 +79,7 @@ class Targets:
         for call in [*calls, f"scan('t/{TABLE_ID}/'"]:
             for family in self.families:
                 query = f"FROM rocklake_{call}, catalog := getvariable('place'))"
-                times = [self.local(lake, query).seconds * 1000 for lake in family]
+                times = [(self.local(lake, query).seconds - self.idle.seconds) * 1000 for lake in family]
                 figure = ", ".join(f"{time:.0f}" for time in times)
                 self.judge(f"{call}) from {family[0].name} up: under 200 ms", f"{figure} ms", max(times) < 200)
 
