@@ -146,7 +146,7 @@ class Bucket:
     """A new bucket. DuckDB reaches it through `proxy`; the methods here go around the proxy."""
 
     def __init__(self, port):
-        self.name = f"lake-{uuid.uuid4().hex[:12]}"
+        self.name = f"lake{uuid.uuid4().hex[:12]}"
         self.proxy = Proxy(port)
         self.options = options(self.proxy.endpoint)
         self.client = boto3.client(
