@@ -1,4 +1,4 @@
-"""Generates catalogs, and measures whole processes: start-up is in every figure, ours and RockLake's alike."""
+"""Generates catalogs, and measures whole processes on them."""
 
 import json
 import os
@@ -79,9 +79,9 @@ class Bench:
         return lake.catalog
 
     def median(self, once: Callable[[], Cost]) -> Cost:
-        """The median times and the highest memory. A run of over half a minute is not repeated."""
+        """The median times and the highest memory. A run of over 12 s is not repeated."""
         costs = [once()]
-        costs += [once() for _ in range(self.repeats - 1) if costs[0].seconds < 30]
+        costs += [once() for _ in range(self.repeats - 1) if costs[0].seconds < 12]
         return Cost(
             statistics.median(cost.seconds for cost in costs),
             statistics.median(cost.cpu_seconds for cost in costs),

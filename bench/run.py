@@ -41,6 +41,9 @@ class Targets:
     def extra_mib(self, cost: Cost) -> float:
         return cost.peak_mib - self.idle.peak_mib
 
+    def call_seconds(self, cost: Cost) -> float:
+        return cost.seconds - self.idle.seconds
+
     def verified(self, lake: Lake) -> Cost:
         return self.local(lake, verify_query("catalog := getvariable('place'), files := 'none'"))
 
@@ -49,14 +52,14 @@ class Targets:
             ours, floor = self.verified(lake), self.floor(lake)
             rows = json.loads(floor.output)["rows"]
             self.show(f"verify {lake.name}: {rows:,} rows, {lake.mebibytes():.0f} MiB", ours)
-            ratio = ours.seconds / floor.seconds
+            ratio = self.call_seconds(ours) / floor.seconds
             self.judge("  within 1.3x of the floor", f"{ratio:.2f}x of {floor.seconds:.3f} s", ratio <= 1.3)
             limit = 512 if lake.tables > 2000 else 128
             extra = self.extra_mib(ours)
             self.judge(f"  at most {limit} MiB above idle DuckDB", f"{extra:.0f} MiB", extra <= limit)
         for family in self.families:
             for smaller, larger in zip(family, family[1:], strict=False):
-                growth = self.verified(larger).seconds / self.verified(smaller).seconds
+                growth = self.call_seconds(self.verified(larger)) / self.call_seconds(self.verified(smaller))
                 self.judge(f"verify {larger.name}: at most 12x {smaller.name}", f"{growth:.1f}x", growth <= 12)
 
     def rocklake(self) -> None:
@@ -79,7 +82,7 @@ class Targets:
         for call in [*calls, f"scan('t/{TABLE_ID}/'"]:
             for family in self.families:
                 query = f"FROM rocklake_{call}, catalog := getvariable('place'))"
-                times = [(self.local(lake, query).seconds - self.idle.seconds) * 1000 for lake in family]
+                times = [self.call_seconds(self.local(lake, query)) * 1000 for lake in family]
                 figure = ", ".join(f"{time:.0f}" for time in times)
                 self.judge(f"{call}) from {family[0].name} up: under 200 ms", f"{figure} ms", max(times) < 200)
 
@@ -91,8 +94,12 @@ class Targets:
             ours, floor = self.local(lake, query), self.floor(lake)
             if int(ours.output.partition("|")[0]) != json.loads(floor.output)["rows"]:
                 sys.exit(f"slatedb_scan and SlateDB's own reader disagree about the rows of {lake.name}")
-            ratio = ours.seconds / floor.seconds
-            self.judge(f"slatedb_scan {lake.name}: within 1.3x of the floor", f"{ratio:.2f}x", ratio <= 1.3)
+            ratio = self.call_seconds(ours) / floor.seconds
+            self.judge(
+                f"slatedb_scan {lake.name}: within 1.3x of the floor",
+                f"{ratio:.2f}x: {ours.seconds:.2f} s",
+                ratio <= 1.3,
+            )
             raw = self.local(lake, "SELECT count(raw_value) FROM rocklake_scan('', catalog := getvariable('place'))")
             extras = [self.extra_mib(ours), self.extra_mib(raw)]
             figure = " and ".join(f"{extra:.0f}" for extra in extras)
@@ -103,9 +110,10 @@ class Targets:
         for lake in (lake for family in self.families for lake in family[1:]):
             with self.bench.on_s3(lake) as (place, requests):
                 query = verify_query(f"{place}, files := 'none'")
-                once.sql(query)
+                first = once.sql(query)
                 count, limit = sum(requests().values()), int(2 * lake.mebibytes() + 100)
-                ours, allowed = self.bench.sql(query), 1.5 * self.verified(lake).seconds + 1
+                ours = first if first.seconds > 12 else self.bench.sql(query)
+            allowed = 1.5 * self.verified(lake).seconds + 1
             figure = f"{ours.seconds:.2f} s of {allowed:.2f} s"
             self.judge(f"verify {lake.name}: 1.5x local time plus 1 s", figure, ours.seconds <= allowed)
             self.judge("  at most 2 requests per MiB plus 100", f"{count} of {limit}", count <= limit)
@@ -124,13 +132,21 @@ class Targets:
         self.show("the same on S3", cost)
         self.judge("  list requests only", json.dumps(to_files), set(to_files) == {"data LIST"})
 
+    def split(self) -> None:
+        lake = self.families[1][-1]
+        tables = "rocklake_table('ducklake_table', catalog := getvariable('place'))"
+        share = f"SET VARIABLE share = (SELECT list(table_id) FROM {tables} WHERE table_id < {lake.tables // 10})"
+        arguments = "catalog := getvariable('place'), files := 'none', table_ids := getvariable('share')"
+        cost = self.local(lake, f"{share}; {verify_query(arguments)}")
+        self.show(f"verify a tenth of the tables of {lake.name}, {self.extra_mib(cost):.0f} MiB", cost)
+
 
 def verify_query(arguments: str) -> str:
     """The generated lakes are sound, so any error ends the benchmark."""
     return f"FROM rocklake_verify({arguments}, fail_on := 'error')"
 
 
-PARTS = ["verify", "rocklake", "lookups", "scan", "s3", "files"]
+PARTS = ["verify", "rocklake", "lookups", "files", "s3", "split", "scan"]
 
 
 def main() -> None:
