@@ -9,9 +9,10 @@ use super::check::RESTORE;
 use super::decoding::{VALUE_UNDECODABLE, try_decode};
 use super::intents::run_of;
 use super::streams::Streams;
+use super::table::{FileRef, path_hash};
 use super::{Category, Check, Defect, Edit, Finding, Group, Logic, Model, Pass, Priority, Report, TableRows, Totals};
 use crate::catalog::entities::{DATA_FILE, DataFile};
-use crate::catalog::system::{DATA_FILE_INDEX, TABLE_SCHEMA_INDEX};
+use crate::catalog::system::{DATA_FILE_INDEX, SNAPSHOT_FILE_INDEX, TABLE_SCHEMA_INDEX};
 use crate::catalog::{Fields, Stored, counter_value, key_text};
 use crate::error::Result;
 use crate::store::Row;
@@ -273,19 +274,29 @@ fn caches_match_their_sources(model: &Model, totals: &Totals, report: &mut Repor
             stale(hot.key());
         }
     }
+    /// Whether the cache has the rows that are visible now, in any order.
+    fn is_current<R: Stored + PartialEq>(cached: &[R], stored: &[R], latest: u64) -> bool {
+        let mut cached: Vec<_> = cached.iter().collect();
+        cached.sort_by_cached_key(|row| row.key());
+        stored.iter().filter(|row| row.lifetime().contains(latest)).eq(cached)
+    }
     for packed in &rows.packed {
-        let mut cached: Vec<_> = packed.columns.iter().collect();
-        cached.sort_by_key(|column| column.column_id);
-        let live = model.columns_of(packed.table_id).iter().filter(|column| column.lifetime().contains(latest));
-        if !live.eq(cached)
-            || packed.table_stats.as_ref().is_some_and(|cached| model.table_stats(packed.table_id) != Some(cached))
-        {
+        let table_id = packed.table_id;
+        let is_current = is_current(&packed.columns, model.columns_of(table_id), latest)
+            && is_current(&packed.partition_info, run_of(&rows.partitions, table_id, |row| row.table_id), latest)
+            && is_current(&packed.sort_info, run_of(&rows.sorts, table_id, |row| row.table_id), latest)
+            && packed.table_stats.as_ref().is_none_or(|cached| model.table_stats(table_id) == Some(cached));
+        if !is_current {
             stale(packed.key());
         }
     }
     for (key, cached) in &rows.cached_files {
-        let table_id = crate::catalog::system::SNAPSHOT_FILE_INDEX.id_in(key, "table_id");
-        if totals.data_file(cached.data_file_id).is_none_or(|file| Some(file.table_id) != table_id) {
+        let table_id = SNAPSHOT_FILE_INDEX.id_in(key, "table_id").unwrap_or_default();
+        let in_table = format!("{}{}", model.names.directory_of(&model.data_path, table_id), cached.path);
+        let is_same = |file: &FileRef| {
+            file.table_id == table_id && [&in_table, &cached.path].iter().any(|path| path_hash(path) == file.path_hash)
+        };
+        if !totals.data_file(cached.data_file_id).is_some_and(is_same) {
             stale(key.clone());
         }
     }

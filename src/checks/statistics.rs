@@ -8,8 +8,8 @@ use super::orphans::{Owner, Ownerless, STATISTICS_ORPHANED, STATISTICS_PLACEHOLD
 use super::streams::Streams;
 use super::{Category, Check, Defect, Edit, Finding, Group, Logic, Model, Pass, Priority, Report, TableRows};
 use crate::catalog::entities::{
-    DATA_FILE, DataFile, FILE_COLUMN_STATS, FILE_PARTITION_VALUE, FileColumnStats, FilePartitionValue,
-    FileVariantStats, TABLE_COLUMN_STATS,
+    DATA_FILE, DataFile, FILE_COLUMN_STATS, FILE_PARTITION_VALUE, FILE_VARIANT_STATS, FileColumnStats,
+    FilePartitionValue, FileVariantStats, TABLE_COLUMN_STATS,
 };
 use crate::catalog::system::INLINED_INSERT;
 use crate::catalog::{Coverage, Fields, Lifetime};
@@ -18,7 +18,7 @@ use crate::files::{Bounds, ValueKind};
 use crate::text::counted;
 
 const STATISTICS: Check = Check {
-    advice: "Run the statistics repair, which rebuilds them from the Parquet footers.",
+    advice: "The statistics repair does not cover this row. Insert the file's rows again, and delete them from the old file.",
     repair: Some((Group::Statistics, "rebuild_statistics")),
     ..Check::in_category(Category::Statistics)
 };
@@ -96,7 +96,7 @@ static BOUNDS_INVERTED: Check = Check {
     id: "bounds_inverted",
     rule: "A stored minimum is at or below its maximum, in the order of the column's type.",
     impact: "DuckDB skips the file or the table for filters that its rows match.",
-    reads: &[&DATA_FILE, &FILE_COLUMN_STATS],
+    reads: &[&DATA_FILE, &FILE_COLUMN_STATS, &FILE_VARIANT_STATS],
     ..STATISTICS
 };
 
@@ -165,9 +165,20 @@ pub(super) fn check_streamed(
 ) -> Result<usize> {
     let mut ownerless = Ownerless::of_table(table.id);
     let mut rows = check_file_bounds(table, streams, keep, &mut ownerless, report)?;
-    rows += streams.each(table.id, report, |row: Option<FileVariantStats>, stored, _| {
-        if let Some(owner) = row.and_then(|row| missing_owner(table, Some(row.column_id), row.data_file_id)) {
-            ownerless.add(owner, stored.key);
+    rows += streams.each(table.id, report, |row: Option<FileVariantStats>, stored, report| {
+        let Some(row) = row else { return };
+        if let Some(owner) = missing_owner(table, Some(row.column_id), row.data_file_id) {
+            return ownerless.add(owner, stored.key);
+        }
+        let bounds = ValueKind::of(row.shredded_type())
+            .map(|kind| kind.bounds(row.min_value.as_deref(), row.max_value.as_deref()));
+        if let Some(file) = table.file(row.data_file_id).filter(|_| bounds.is_some_and(|bounds| bounds.is_inverted())) {
+            let message = format!(
+                "The minimum of a variant field in data file {} of {} is above its maximum.",
+                file.data_file_id,
+                table.label()
+            );
+            report.add(BOUNDS_INVERTED.found(message).at_key(stored.key.into()).during(file.lifetime()));
         }
     })?;
     rows += check_partition_values(table, streams, &mut ownerless, report)?;

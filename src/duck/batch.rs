@@ -4,9 +4,9 @@ use std::sync::Arc;
 use std::sync::mpsc::SyncSender;
 
 use arrow::array::{
-    ArrayBuilder, ArrayRef, BooleanBuilder, DurationMicrosecondBuilder, FixedSizeBinaryBuilder, Float64Builder,
-    Int64Builder, LargeBinaryBuilder, LargeListArray, LargeStringBuilder, NullBufferBuilder, RecordBatch,
-    RecordBatchOptions, StructArray, TimestampMicrosecondBuilder,
+    ArrayBuilder, ArrayRef, BooleanBuilder, FixedSizeBinaryBuilder, Float64Builder, Int64Builder, LargeBinaryBuilder,
+    LargeListArray, LargeStringBuilder, NullBufferBuilder, RecordBatch, RecordBatchOptions, StructArray,
+    TimestampMicrosecondBuilder,
 };
 use arrow::buffer::OffsetBuffer;
 use arrow::datatypes::{Field, Schema};
@@ -102,7 +102,6 @@ enum Builder {
     Text(LargeStringBuilder),
     Blob(LargeBinaryBuilder),
     Time(TimestampMicrosecondBuilder),
-    Interval(DurationMicrosecondBuilder),
     Uuid(FixedSizeBinaryBuilder),
     List { lengths: Vec<usize>, nulls: NullBufferBuilder, items: Box<Builder> },
     Struct { columns: &'static [Column], nulls: NullBufferBuilder, children: Vec<Builder> },
@@ -118,7 +117,6 @@ impl Builder {
             Type::Text | Type::Json => Self::Text(LargeStringBuilder::new()),
             Type::Blob => Self::Blob(LargeBinaryBuilder::new()),
             Type::Time => Self::Time(TimestampMicrosecondBuilder::new().with_timezone("+00:00")),
-            Type::Interval => Self::Interval(DurationMicrosecondBuilder::new()),
             Type::Uuid => Self::Uuid(FixedSizeBinaryBuilder::new(16)),
             Type::List(item) => Self::List { lengths: Vec::new(), nulls, items: Box::new(Self::new(*item)) },
             Type::Struct(columns) => {
@@ -136,7 +134,6 @@ impl Builder {
             (Self::Int(builder), Cell::Int(value)) => builder.append_value(*value),
             (Self::Double(builder), Cell::Double(value)) => builder.append_value(*value),
             (Self::Time(builder), Cell::Time(value)) => builder.append_value(value.timestamp_micros()),
-            (Self::Interval(builder), Cell::Interval(value)) => builder.append_option(value.num_microseconds()),
             (Self::Uuid(builder), Cell::Uuid(value)) => builder.append_value(value).ok()?,
             (Self::Text(builder), Cell::Text(value)) => {
                 builder.append_value(value);
@@ -169,7 +166,6 @@ impl Builder {
             Self::Text(builder) => builder.append_null(),
             Self::Blob(builder) => builder.append_null(),
             Self::Time(builder) => builder.append_null(),
-            Self::Interval(builder) => builder.append_null(),
             Self::Uuid(builder) => builder.append_null(),
             Self::List { lengths, nulls, .. } => {
                 lengths.push(0);
@@ -191,7 +187,6 @@ impl Builder {
             Self::Text(builder) => ArrayBuilder::finish(builder),
             Self::Blob(builder) => ArrayBuilder::finish(builder),
             Self::Time(builder) => ArrayBuilder::finish(builder),
-            Self::Interval(builder) => ArrayBuilder::finish(builder),
             Self::Uuid(builder) => ArrayBuilder::finish(builder),
             Self::List { lengths, nulls, items } => {
                 let items = items.finish();

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use chrono::{DateTime, TimeDelta, Utc};
+use chrono::{DateTime, Utc};
 
 /// Both the DuckDB column and its Arrow array follow from this, so they cannot disagree.
 #[derive(Debug, Clone, Copy)]
@@ -15,7 +15,6 @@ pub enum Type {
     Json,
     Blob,
     Time,
-    Interval,
     Uuid,
     List(&'static Type),
     Struct(&'static [Column]),
@@ -33,7 +32,6 @@ pub enum Cell<'a> {
     Text(Cow<'a, str>),
     Blob(Cow<'a, [u8]>),
     Time(DateTime<Utc>),
-    Interval(TimeDelta),
     Uuid(uuid::Uuid),
     List(Vec<Cell<'a>>),
     Struct(Vec<Cell<'a>>),
@@ -76,7 +74,6 @@ convert! {
     &'a [u8] => |value| Self::Blob(value.into());
     Vec<u8> => |value| Self::Blob(value.into());
     DateTime<Utc> => |value| Self::Time(value);
-    TimeDelta => |value| Self::Interval(value);
     uuid::Uuid => |value| Self::Uuid(value);
     serde_json::Value => |value| Self::from(&value);
     &serde_json::Value => |value| Self::Text(value.to_string().into());

@@ -5,12 +5,10 @@
 use std::ffi::CString;
 
 use arrow::array::{Array, AsArray};
-use arrow::datatypes::{DurationMicrosecondType, Float64Type, Int64Type, TimestampMicrosecondType};
+use arrow::datatypes::{Float64Type, Int64Type, TimestampMicrosecondType};
 use duckdb::ffi;
 
 use super::{Kind, Type};
-
-const MICROS_PER_DAY: i64 = 86_400_000_000;
 
 pub(super) struct LogicalType(pub ffi::duckdb_logical_type);
 
@@ -38,7 +36,6 @@ impl LogicalType {
             Type::Text => Self::simple(ffi::DUCKDB_TYPE_DUCKDB_TYPE_VARCHAR),
             Type::Blob => Self::simple(ffi::DUCKDB_TYPE_DUCKDB_TYPE_BLOB),
             Type::Time => Self::simple(ffi::DUCKDB_TYPE_DUCKDB_TYPE_TIMESTAMP_TZ),
-            Type::Interval => Self::simple(ffi::DUCKDB_TYPE_DUCKDB_TYPE_INTERVAL),
             Type::Uuid => Self::simple(ffi::DUCKDB_TYPE_DUCKDB_TYPE_UUID),
             Type::Json => {
                 let text = Self::of_column(Type::Text);
@@ -85,9 +82,6 @@ pub(super) unsafe fn write(vector: ffi::duckdb_vector, kind: Type, array: &dyn A
             Type::Int => fill(vector, array.as_primitive::<Int64Type>().values().iter().copied()),
             Type::Double => fill(vector, array.as_primitive::<Float64Type>().values().iter().copied()),
             Type::Time => fill(vector, array.as_primitive::<TimestampMicrosecondType>().values().iter().copied()),
-            Type::Interval => {
-                fill(vector, array.as_primitive::<DurationMicrosecondType>().values().iter().map(interval))
-            }
             Type::Uuid => fill(vector, array.as_fixed_size_binary().value_data().as_chunks().0.iter().map(uuid)),
             Type::Text | Type::Json => {
                 fill_strings(vector, array.as_string::<i64>().iter().map(|text| text.map(str::as_bytes)))
@@ -133,10 +127,6 @@ unsafe fn fill_strings<'a>(vector: ffi::duckdb_vector, values: impl Iterator<Ite
             ffi::duckdb_vector_assign_string_element_len(vector, row as u64, value.as_ptr().cast(), value.len() as u64)
         };
     }
-}
-
-fn interval(micros: &i64) -> ffi::duckdb_interval {
-    ffi::duckdb_interval { months: 0, days: (micros / MICROS_PER_DAY) as i32, micros: micros % MICROS_PER_DAY }
 }
 
 /// DuckDB flips the top bit, so that UUIDs sort as their text does.

@@ -78,6 +78,12 @@ fn run(request: &Request, rows: &mut Rows) -> Result<()> {
         match found {
             _ if !is_wanted(&record) => Ok(()),
             Lookup::Listed(object) => emit(compared(&record, Some(object))),
+            // Without its table's row, as after an excision, a file's directory is not known.
+            Lookup::Absent
+                if record.table_id.and_then(|table_id| names.table(table_id)).is_none() && !record.path.is_empty() =>
+            {
+                emit(Line { status: None, ..compared(&record, None) })
+            }
             Lookup::Absent => emit(compared(&record, None)),
             Lookup::Elsewhere(place) => {
                 elsewhere.push((record, place));

@@ -143,7 +143,7 @@ impl<'db> Scan<'db> {
         first.current().0.clone_into(&mut self.last_key);
         // Rows in the WAL cross no block boundary, where the call is checked otherwise.
         self.rows += 1;
-        if self.rows % 4096 == 0 {
+        if self.rows.is_multiple_of(4096) {
             self.database.store().call().check()?;
         }
         loop {

@@ -1,6 +1,6 @@
 //! Commits that insert, delete and merge.
 
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 use serde_json::json;
 
 use super::{COMMITS, merges};
@@ -201,6 +201,9 @@ impl<'a> LastEnds<'a> {
 }
 
 pub(in crate::checks) fn report_lost(model: &Model, lost: &[LostCommit], report: &mut Report) {
+    let placeholders = model.rows.delete_files.iter().filter(|file| file.path.is_empty());
+    let placeholders: FxHashSet<_> = placeholders.map(|file| file.lifetime().begin).collect();
+    let mut last_deletes = FxHashMap::default();
     for LostCommit { intent: TableIntent { table_id, snapshot, verb }, span, candidates } in lost {
         let (table_id, snapshot, name) = (*table_id, *snapshot, model.names.label(*table_id));
         let intents = &model.rows.intents;
@@ -214,23 +217,19 @@ pub(in crate::checks) fn report_lost(model: &Model, lost: &[LostCommit], report:
             let finding = INSERT_LOST
                 .found(format!("Snapshot {snapshot} inserted into {name}, but no file or row begins there.{evidence}"));
             // A later DELETE or UPDATE did not see these rows, and may have been meant for them too.
-            let is_unambiguous = !intents
-                .of_table(table_id)
-                .iter()
-                .rev()
-                .take_while(|later| later.snapshot > snapshot)
-                .any(|later| matches!(later.verb, Verb::Delete | Verb::InlinedDelete));
+            let last_delete = *last_deletes.entry(table_id).or_insert_with(|| {
+                let is_delete = |intent: &&TableIntent| matches!(intent.verb, Verb::Delete | Verb::InlinedDelete);
+                intents.of_table(table_id).iter().rfind(is_delete).map_or(0, |intent| intent.snapshot)
+            });
+            let is_unambiguous = last_delete <= snapshot;
             let edit = path.filter(|_| is_unambiguous).map(|path| Edit::RegisterData { table_id, path: path.clone() });
             (finding.caused_by(intents.tables_at(snapshot, *verb).nth(1).map(|_| Defect::FirstRowOnly)), edit)
         } else {
             let finding = DELETE_LOST.found(format!(
                 "Snapshot {snapshot} deleted from {name}, but no delete begins and no file or row ends there.{evidence}"
             ));
-            let has_placeholder = crate::checks::intents::run_of(&model.rows.delete_files, 0, |file| file.data_file_id)
-                .iter()
-                .any(|file| file.lifetime().begin == snapshot);
             let cause = match verb {
-                Verb::Delete if has_placeholder => Defect::EmptyDeleteFile,
+                Verb::Delete if placeholders.contains(&snapshot) => Defect::EmptyDeleteFile,
                 Verb::Delete => Defect::IgnoredEnd,
                 _ => Defect::IgnoredWrite,
             };

@@ -94,6 +94,17 @@ cases! {
     a_hot_key_of_an_older_snapshot_is_stale: |lake| lake.put(&HotKey { current_snapshot_id: 9, ..Default::default() }) => ["P2 cache_stale"];
     packed_metadata_without_the_columns_is_stale: |lake| lake.put(&PackedMeta { table_id: 5, ..Default::default() }) => ["P2 cache_stale orders"];
 
+    a_cached_file_with_another_path_is_stale:
+        |lake| lake.put_raw(SNAPSHOT_FILE_INDEX.key(&[9, 5, 3]), SnapshotFileIndex { data_file_id: 3, path: "old".into() }.to_value())
+        => ["P2 cache_stale orders"];
+    caches_that_match_are_sound:
+        |lake| {
+            let cached = SnapshotFileIndex { data_file_id: 3, path: lake.files_of("orders").remove(1).path };
+            lake.put_raw(SNAPSHOT_FILE_INDEX.key(&[9, 5, 3]), cached.to_value());
+            lake.put(&HotKey { current_snapshot_id: 16, table_file_counts: vec![FileCount { table_id: 5, file_count: 2 }] });
+            lake.put(&PackedMeta { table_id: 5, columns: lake.all(&[5]), ..Default::default() })
+        } => [];
+
     a_floor_past_latest_refuses_every_read: |lake| lake.retain_from(17) => ["P0 floor_past_latest"];
     a_floor_that_fell_below_an_excision_is_reported: |lake| lake.retain_from(1).excise_before(1).retain_from(0) => ["P1 floor_below_excision"];
     a_pin_below_the_floor_is_a_broken_promise: |lake| lake.put_raw(PIN.key(&[3]), counter_value(3)).retain_from(9) => ["P1 hold_out_of_range"];

@@ -117,6 +117,16 @@ cases! {
         |lake| lake.change(&[5, 1, 2], |row: &mut FileColumnStats| row.min_value = Some("1000".into())) => ["P0 bounds_inverted orders 8.."];
     a_tables_bounds_can_be_inverted:
         |lake| lake.change(&[4, 2], |row: &mut TableColumnStats| row.min_value = Some("zebra".into())) => ["P0 bounds_inverted customers 4.."];
+    a_variant_fields_bounds_can_be_inverted:
+        |lake| lake.put(&FileVariantStats {
+            table_id: 5,
+            column_id: 1,
+            data_file_id: 3,
+            shredded_type: Some("int32".into()),
+            min_value: Some("10".into()),
+            max_value: Some("9".into()),
+            ..Default::default()
+        }) => ["P0 bounds_inverted orders 9.."];
     a_tables_bounds_must_cover_its_files:
         |lake| lake.change(&[5, 1, 3], |row: &mut FileColumnStats| row.max_value = Some("10000".into())) => ["P0 table_bounds_too_narrow orders 9.."];
     a_file_needs_a_value_for_each_partition_key: |lake| with_partition_values(lake, 1..2) => ["P0 partition_values_wrong orders 18.."];
