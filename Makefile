@@ -26,9 +26,9 @@ demo: release .venv/shell.installed ## Diagnose a small damaged lake in the Duck
 	build/release/lake demo build/demo
 	$(VENV)/duckdb -unsigned -bail -f sql/demo.sql
 
-test: release .venv/test.installed .venv/versions.installed ## Run every test
+test: release .venv/test.installed .venv/versions.installed $(if $(ROCKLAKE_BIN),.venv/client.installed) ## Run every test
 	cargo test --release --locked
-	$(VENV)/pytest
+	$(VENV)/pytest --numprocesses 4
 
 bench: release .venv/test.installed ## Measure speed and memory (see docs/performance.md)
 	$(VENV)/python bench/run.py $(BENCH_FLAGS)
@@ -41,7 +41,7 @@ lint: .venv/test.installed ## Check formatting, lints and types
 	$(VENV)/mypy
 
 docs: release .venv/test.installed ## Rewrite the generated pages in docs/
-	$(VENV)/python scripts/generate_docs.py
+	$(VENV)/python scripts/generate_docs.py $(EXTENSION) docs
 	$(VENV)/python scripts/describe_functions.py $(EXTENSION) > docs/function_descriptions.csv
 
 install: release ## Install for this user, so that LOAD rocklake_doctor works in duckdb -unsigned
@@ -68,6 +68,10 @@ endif
 	for pin in $$(grep -v '^#' $<); do \
 	    $(VENV)/pip install --quiet --upgrade --no-deps --target .venv/versions/$$(echo $$pin | sed s/==/-/) $$pin || exit; \
 	done
+	touch $@
+
+.venv/client.installed: requirements/client.txt | .venv/test.installed
+	$(VENV)/pip install --quiet --upgrade --target .venv/client --requirement $<
 	touch $@
 
 .venv/test.installed: requirements/package.txt

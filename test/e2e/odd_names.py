@@ -12,7 +12,7 @@ def build(directory):
     for table in TABLES:
         steps.append({"create_table": [SCHEMA, table, [["id", "int64"], [COLUMN, "varchar"], ["x", "float64"]]]})
         steps += [{"insert": [table, 10]}, {"insert_inlined": table}]
-    return support.lake("build", directory / "the lake's 50% ü", "--wal-only", stdin=steps)
+    return support.lake("build", directory / "the lake's 50% ü", stdin=steps)
 
 
 def identifier(*parts):

@@ -1,0 +1,224 @@
+"""rocklake_sweep_orphans: what it removes, and every guard against removing too much."""
+
+import json
+import os
+import shutil
+import time
+from pathlib import Path
+
+import pytest
+from support import edit, failure, lake, row, rows, tree, use
+
+DAY = 24 * 3600
+# The builder's history starts 60 days ago.
+LONG_AGO = 100 * DAY
+
+
+def stray(path, age=LONG_AGO):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(b"stray " + path.name.encode())
+    os.utime(path, (time.time() - age,) * 2)
+    return path
+
+
+def sweep(db, arguments="apply := true"):
+    return {Path(each["path"]): each["status"] for each in rows(db, f"FROM rocklake_sweep_orphans({arguments})")}
+
+
+def refusal(db, directory, arguments="apply := true"):
+    before = tree(directory)
+    message = failure(db, f"FROM rocklake_sweep_orphans({arguments})")
+    assert "rocklake: refused:" in message and tree(directory) == before
+    return message
+
+
+def number(value):
+    return value.to_bytes(8, "big")
+
+
+def set_path(db, directory, path, relative):
+    """Points data file 3 at another path."""
+    changes = {}
+    for key in ("data_file/5/3", "data_file_index/5/9/3"):
+        found, text = row(db, "FROM rocklake_get(?, reveal_secrets := true)", key), str(path).encode()
+        length = bytes([len(text) & 0x7F | 0x80, len(text) >> 7])
+        changes[found["raw_key"]] = found["raw_value"] + b"\x1a" + length + text + b"\x68" + bytes([relative])
+    edit(directory / "catalog", changes)
+
+
+@pytest.fixture
+def third_file(db, healthy):
+    return Path(row(db, "FROM rocklake_files() WHERE kind = 'data' AND data_file_id = 3")["path"])
+
+
+@pytest.mark.parametrize("name", ["plain", "basic", "killed", "encrypted", "defaults"])
+def test_no_live_file_of_a_real_lake_is_touched(db, real, name):
+    directory = real(name)
+    before = tree(directory)
+    assert sweep(db, "apply := true, include_suspects := true, grace_period_hours := 1") == {}
+    assert tree(directory) == before
+
+
+@pytest.mark.parametrize("name", ["partitioned", "deletes"])
+def test_the_files_of_lost_commits_are_suspects_and_block_the_sweep(db, real, name):
+    directory = real(name)
+    assert set(sweep(db, "grace_period_hours := 0").values()) == {"suspect"}
+    assert "has a P0 finding" in refusal(db, directory, "apply := true, include_suspects := true")
+
+
+def test_a_dry_run_is_the_default_and_applying_logs_first(db, healthy):
+    orphan = stray(healthy / "data/orders/old.parquet")
+    before, catalog = tree(healthy), tree(healthy / "catalog")
+    assert sweep(db, "") == {orphan: "would_delete"} and tree(healthy) == before
+    db.execute("EXPLAIN FROM rocklake_sweep_orphans(apply := true)")
+    assert sweep(db) == {orphan: "deleted"} and not orphan.exists()
+    assert tree(healthy / "catalog") == catalog and rows(db, "FROM rocklake_verify()") == []
+    outcome, plan = sorted((healthy / "data/_rocklake_doctor/sweeps").iterdir())
+    logged = [json.loads(log.read_text()) for log in (plan, outcome)]
+    assert [(line["path"], line["status"]) for line in logged] == [(str(orphan), "planned"), (str(orphan), "deleted")]
+    assert sweep(db) == {}
+
+
+def test_nothing_is_deleted_if_the_log_cannot_be_written(db, healthy):
+    orphan = stray(healthy / "data/old.parquet")
+    (healthy / "data/_rocklake_doctor").write_text("in the way")
+    assert "nothing was deleted" in failure(db, "FROM rocklake_sweep_orphans(apply := true)") and orphan.exists()
+
+
+def test_a_limit_does_not_cut_the_sweep_short(db, healthy):
+    orphans = [stray(healthy / f"data/{n}.parquet") for n in range(2500)]
+    rows(db, "FROM rocklake_sweep_orphans(apply := true) LIMIT 1")
+    assert not any(orphan.exists() for orphan in orphans)
+
+
+def test_a_young_file_stays_and_so_does_one_newer_than_the_catalog(db, healthy):
+    young, newer = stray(healthy / "data/a.parquet", 3600), stray(healthy / "data/b.parquet", 2 * DAY)
+    assert sweep(db) == {young: "too_young", newer: "suspect"} and young.exists() and newer.exists()
+    assert sweep(db, "apply := true, include_suspects := true") == {young: "too_young", newer: "deleted"}
+    assert "under an hour" in refusal(db, healthy, "apply := true, grace_period_hours := 0.99")
+
+
+def test_a_file_written_just_before_a_commit_to_its_table_is_a_suspect(db, healthy):
+    committed = row(db, "FROM rocklake_inspect(at_snapshot := 7)")["last_snapshot"]["time"].timestamp()
+    age = time.time() - committed + 3600
+    own, other = stray(healthy / "data/customers/x.parquet", age), stray(healthy / "data/customers_2/x.parquet", age)
+    assert sweep(db) == {own: "suspect", other: "deleted"} and own.exists()
+
+
+def test_quarantine_moves_orphans_and_suspects_without_overwriting(db, healthy, tmp_path):
+    old, suspect = stray(healthy / "data/orders/a.parquet"), stray(healthy / "data/b.parquet", 2 * DAY)
+    content, earlier = old.read_bytes(), tmp_path / "kept/b.parquet"
+    stray(earlier).write_text("from an earlier sweep")
+    assert sweep(db, f"apply := true, quarantine := '{tmp_path}/kept/'") == {old: "quarantined", suspect: "quarantined"}
+    assert (tmp_path / "kept/orders/a.parquet").read_bytes() == content and not old.exists()
+    assert earlier.read_text() == "from an earlier sweep" and len(list((tmp_path / "kept").glob("b.parquet*"))) == 2
+    for inside in ("data/aside", "catalog/aside", ""):
+        assert "overlaps" in failure(db, "FROM rocklake_sweep_orphans(quarantine := ?)", healthy / inside)
+
+
+def test_each_file_has_its_own_outcome_and_a_second_run_finishes(db, healthy, tmp_path):
+    blocked, free = stray(healthy / "data/orders/a.parquet"), stray(healthy / "data/b.parquet")
+    obstacle = stray(tmp_path / "kept/orders")
+    arguments = f"apply := true, quarantine := '{tmp_path}/kept'"
+    assert sweep(db, arguments) == {blocked: "failed", free: "quarantined"} and blocked.exists()
+    obstacle.unlink()
+    assert sweep(db, arguments) == {blocked: "quarantined"}
+
+
+HOLDS = {
+    "pin": {b"\xffpinned:" + number(14): b"\x01SDKV" + number(14)},
+    "checkpoint": {b"\xffcheckpoint:" + number(1): b"\x01SDKV\x08\x01\x18\x0e"},
+    "checkpoint pin": {b"\xffcheckpoint-pin:a": b"\x01SDKV\x18\x0e\x22\x01a"},
+    "lease": {b"\x22\x00\x01a": b"\x0a\x01a\x10\x02\x18" + b"\x80" * 6 + b"\x01"},
+}
+
+
+@pytest.mark.parametrize("hold", HOLDS)
+def test_a_retired_file_goes_only_when_nothing_reaches_it(db, healthy, hold):
+    (retired,) = (healthy / "data/scratch").iterdir()
+    assert sweep(db) == {}
+    edit(healthy / "catalog", {b"\xffretain-from": b"\x01SDKV" + number(15), **HOLDS[hold]})
+    assert sweep(db) == {}
+    edit(healthy / "catalog", dict.fromkeys(HOLDS[hold]))
+    assert sweep(db) == {retired: "deleted"}
+
+
+def test_a_file_that_two_tables_share_stays_while_one_needs_it(db, healthy, third_file):
+    (shared,) = (healthy / "data/scratch").iterdir()
+    shutil.move(third_file, shared)
+    set_path(db, healthy, shared, relative=False)
+    edit(healthy / "catalog", {b"\xffretain-from": b"\x01SDKV" + number(15)})
+    assert sweep(db) == {}
+
+
+@pytest.mark.parametrize("name", ["with space", "100%", "a%3Ab", "a:b", "größe 日本語", "it's"])
+def test_odd_names_are_kept_when_referenced_and_deleted_when_not(db, healthy, third_file, name):
+    kept = third_file.rename(third_file.with_name(f"{name}.parquet"))
+    set_path(db, healthy, kept.name, relative=True)
+    orphan = stray(healthy / f"data/{name}/{name}2.parquet")
+    assert sweep(db) == {orphan: "deleted"} and kept.exists() and not orphan.exists()
+
+
+@pytest.mark.parametrize("spelling", ["file://{}", "/{}", "{0.parent}//{0.name}", "{0.parent}/../orders/{0.name}"])
+def test_another_spelling_of_a_stored_path_is_the_same_file(db, healthy, third_file, spelling):
+    set_path(db, healthy, spelling.format(third_file), relative=False)
+    assert sweep(db) == {} and rows(db, "FROM rocklake_verify()") == []
+
+
+def test_a_path_relative_to_the_data_path_is_protected_too(db, healthy, third_file):
+    other_reading = stray(healthy / "data" / third_file.name)
+    assert sweep(db) == {} and other_reading.exists()
+
+
+def test_links_are_resolved_on_both_sides(db, healthy, third_file, tmp_path):
+    target = third_file.rename(healthy / "data/target.parquet")
+    third_file.symlink_to(target)
+    outside = stray(tmp_path / "elsewhere/theirs.parquet")
+    (healthy / "data/linked").symlink_to(outside.parent)
+    (tmp_path / "alias").symlink_to(healthy / "data")
+    assert sweep(db, f"apply := true, include_suspects := true, data_root := '{tmp_path}/alias/'") == {}
+    assert target.exists() and outside.exists()
+
+
+def test_only_parquet_and_puffin_files_outside_the_catalog_go(db, healthy):
+    catalog = Path(shutil.move(healthy / "catalog", healthy / "data/catalog"))
+    kept = [stray(path) for path in (catalog / "export.parquet", healthy / "data/lake.db", healthy / "data/parquet")]
+    going = [stray(healthy / "data" / name) for name in ("a.puffin", "b.PARQUET", "catalog_2/c.parquet")]
+    rows(db, "CALL rocklake_use(?, data_root := ?)", catalog, healthy / "data")
+    assert sweep(db) == dict.fromkeys(going, "deleted") and all(path.exists() for path in kept)
+
+
+def test_a_wrong_root_is_refused(db, healthy):
+    stray(healthy / "data/orders/old.parquet")
+    for root in ("", "data/orders"):
+        arguments = f"data_root := '{healthy / root}'"
+        assert "not in the listing" in refusal(db, healthy, f"apply := true, {arguments}")
+        assert "would be refused" in rows(db, f"FROM rocklake_sweep_orphans({arguments})")[0]["reason"]
+    assert "Pass data_root" in failure(db, "FROM rocklake_sweep_orphans(catalog := ?)", healthy)
+
+
+def test_the_same_file_under_another_prefix_is_refused(db, healthy, third_file):
+    set_path(db, healthy, f"s3://old-bucket/data/orders/{third_file.name}", relative=False)
+    assert "under another prefix" in refusal(db, healthy)
+
+
+def test_a_root_that_holds_another_lake_is_refused(db, healthy):
+    lake("healthy", healthy / "data/other")
+    assert "belongs to another catalog" in refusal(db, healthy)
+
+
+def test_a_catalog_without_file_rows_is_refused(db, healthy, tmp_path):
+    rows(db, "CALL rocklake_use(?, data_root := ?)", lake("build", tmp_path / "new", stdin=[]), healthy / "data")
+    assert "no file rows" in refusal(db, healthy, "apply := true, include_suspects := true")
+
+
+@pytest.mark.parametrize("damage", ["wal", "row", "pin"])
+def test_an_incomplete_read_is_refused(db, tmp_path, damage):
+    directory = use(db, lake("healthy", tmp_path, "--wal-only"))
+    stray(directory / "data/old.parquet")
+    if damage == "wal":
+        (directory / "catalog/wal/00000000000000000015.sst").unlink()
+    else:
+        key = b"\x0b" + number(5) + number(2) if damage == "row" else b"\xffcheckpoint:" + number(1)
+        edit(directory / "catalog", {key: b"junk"})
+    assert "cannot be read whole" in refusal(db, directory)
