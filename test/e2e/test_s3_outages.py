@@ -22,7 +22,7 @@ STAGES = {
     "the WAL's listing": lambda request: request.query.get("prefix", "").endswith("/wal/"),
     "a WAL file": lambda request: "/wal/" in request.key,
     "an SST": lambda request: "/compacted/" in request.key,
-    "an SST's rows": lambda request: re.match(r"bytes=\d-", request.headers.get("range", "")),
+    "an SST's rows": lambda request: re.match(r"bytes=\d{1,3}-", request.headers.get("range", "")),
     "the data files' listing": lambda request: "/data/" in request.query.get("prefix", ""),
 }
 

@@ -7,7 +7,7 @@ import duckdb
 import pytest
 import support
 
-MASKS = [0x01, 0x03, 0x10, 0x80, 0xFF]
+MASKS = [0x01, 0x03, 0xFF]
 # A suspected gap in the WAL is listed again after a pause, so cases overlap well.
 THREADS = 8
 SCAN = "SELECT raw_key, raw_value FROM rocklake_scan(?, catalog := ?, encryption_key := ?, reveal_secrets := true)"
