@@ -34,6 +34,8 @@ pub fn is_lake_file(path: &str) -> bool {
 /// A stored path for messages, without a password or signed query that its URL may hold.
 pub fn without_credentials(path: &str) -> String {
     let Some((scheme, rest)) = path.split_once("://") else { return path.to_owned() };
-    let rest = rest.split_once('@').filter(|(user, _)| user.contains(':')).map_or(rest, |(_, host)| host);
-    format!("{scheme}://{}", rest.split('?').next().unwrap_or(rest))
+    // A password may itself hold `/` or `@`, and a key may hold `:`, `@` or `?`.
+    let has_password = rest.split('/').next().is_some_and(|authority| authority.contains(':'));
+    let rest = rest.rsplit_once('@').filter(|_| has_password).map_or(rest, |(_, host)| host);
+    format!("{scheme}://{}", rest.split_once('?').filter(|(_, query)| query.contains('=')).map_or(rest, |(key, _)| key))
 }

@@ -72,6 +72,7 @@ named!(Group {
     Drops = "drops",
     Compactions = "compactions",
     LostFiles = "lost_files",
+    LostDataFiles = "lost_data_files",
     Statistics = "statistics",
     Unlock = "unlock",
 });

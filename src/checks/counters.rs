@@ -5,11 +5,11 @@ use serde_json::json;
 use super::check::RESTORE;
 use super::held::Commit;
 use super::{Category, Check, Defect, Edit, Group, Logic, Model, NextIds, Pass, Priority, Report, TableRows, Totals};
-use crate::catalog::entities::{DATA_FILE, SNAPSHOT, TABLE_STATS};
+use crate::catalog::entities::{DATA_FILE, DataFile, SNAPSHOT, TABLE_STATS, TableStats};
 use crate::catalog::system::{
     EXCISION, ExtensionRow, NEXT_CATALOG_ID, NEXT_CHECKPOINT_ID, NEXT_EXCISION_ID, NEXT_FILE_ID, NEXT_SNAPSHOT_ID,
 };
-use crate::catalog::{Entity, KeyPart, LARGEST_ID, Part, Slot, Stored, classify};
+use crate::catalog::{Entity, Fields, KeyPart, LARGEST_ID, Part, Slot, Stored, classify};
 use crate::text::clipped;
 
 const COUNTERS: Check =
@@ -168,19 +168,21 @@ fn extension_markers_are_ahead(model: &Model, report: &mut Report) -> usize {
     let rows: Vec<_> =
         model.rows.extension_rows.iter().filter(|(key, row)| *key == row.key()).map(|(_, row)| row).collect();
     for table in rows.chunk_by(|a, b| (a.extension_id, &a.table_name) == (b.extension_id, &b.table_name)) {
-        let ([marker, ..], [.., last]) = (table, table) else { continue };
+        let ([first, ..], [.., last]) = (table, table) else { continue };
+        let absent = ExtensionRow { row_id: 0, data_json: String::new(), ..(*first).clone() };
+        let marker = if first.row_id == 0 { *first } else { &absent };
         let stated =
             marker.data_json.strip_prefix("{\"next_id\":").and_then(|rest| rest.strip_suffix('}')?.parse().ok());
         let (current, proposed) = (stated.unwrap_or(1), last.row_id + 1);
-        if marker.row_id == 0 && current < proposed {
+        if current < proposed && !model.rows.unreadable.contains(&marker.key()) {
             let (name, highest) = (clipped(&marker.table_name), last.row_id);
-            let raised = ExtensionRow { data_json: json!({"next_id": proposed}).to_string(), ..(*marker).clone() };
+            let raised = ExtensionRow { data_json: json!({"next_id": proposed}).to_string(), ..marker.clone() };
             let finding = COUNTER_BEHIND
                 .found(format!("The next row id of extension table {name} is {current}, but row {highest} exists."));
             let details = json!({"counter": "next_id", "current": current, "proposed": proposed});
             report.add(
                 finding
-                    .at(*marker)
+                    .at(marker)
                     .lowered_if(true, Priority::P1)
                     .fixed_by([Edit::Put(raised.key(), raised.to_value())], details),
             );
@@ -230,7 +232,7 @@ fn latest_snapshot_is_ahead(model: &Model, totals: &Totals, report: &mut Report)
 
 static NEXT_ROW_ID_BEHIND: Check = Check {
     id: "next_row_id_behind",
-    rule: "A table's next_row_id is past the row ids of all its files.",
+    rule: "A table's next_row_id is past the row ids of all its files. It is P2 if the table has no statistics row, which is legal.",
     impact: "The next file gets row ids that are taken, and RockLake may then hide the older file.",
     repair: Some((Group::Counters, "advance_counter")),
     ..COUNTERS
@@ -239,18 +241,29 @@ static NEXT_ROW_ID_BEHIND: Check = Check {
 fn next_row_id_is_ahead(table: &TableRows, report: &mut Report) -> usize {
     let ends =
         table.retained_files().filter_map(|file| Some((file.row_id_start? + file.record_count, file.data_file_id)));
-    if let Some(((proposed, file), statistics)) = ends.max().zip(table.model.table_stats(table.id))
-        && statistics.next_row_id() < proposed
-        && table.model.table_lifetime(table.id).contains(table.model.latest())
+    let (model, stored) = (table.model, table.model.table_stats(table.id));
+    if let Some((proposed, file)) = ends.max()
+        && stored.map_or(0, TableStats::next_row_id) < proposed
+        && model.table_lifetime(table.id).contains(model.latest())
+        && !model.is_unreadable(&TABLE_STATS, &[table.id])
     {
-        let (current, name) = (statistics.next_row_id(), table.label());
-        let finding = NEXT_ROW_ID_BEHIND.found(format!(
-            "next_row_id of {name} is {current}, but data file {file} has row ids up to {}.",
-            proposed - 1
-        ));
+        let (current, name, last) = (stored.and_then(|stored| stored.next_row_id), table.label(), proposed - 1);
+        let state = current.map_or("not stored".to_owned(), |current| current.to_string());
+        let finding = NEXT_ROW_ID_BEHIND
+            .found(format!("next_row_id of {name} is {state}, but data file {file} has row ids up to {last}."));
+        let total = |amount: fn(&DataFile) -> u64| {
+            table.files.iter().filter(|file| file.end_snapshot.is_none()).map(amount).fold(0, u64::saturating_add)
+        };
+        let fresh = TableStats {
+            table_id: table.id,
+            record_count: total(|file| file.record_count),
+            file_size_bytes: total(|file| file.file_size_bytes),
+            ..TableStats::default()
+        };
+        let raised = TableStats { next_row_id: Some(proposed), ..stored.cloned().unwrap_or(fresh) };
+        let edit = raised.too_large().is_none().then(|| Edit::Put(raised.key(), raised.to_value()));
         let details = json!({"counter": "next_row_id", "current": current, "proposed": proposed});
-        let edit = (proposed <= LARGEST_ID).then_some(Edit::RaiseNextRowId { table_id: table.id, next: proposed });
-        report.add(finding.at_key(TABLE_STATS.key(&[table.id])).fixed_by(edit, details));
+        report.add(finding.at(&raised).lowered_if(stored.is_none(), Priority::P2).fixed_by(edit, details));
     }
     table.files.len()
 }

@@ -246,6 +246,7 @@ fn read_table<'a>(id: u64, model: &'a Model<'a>, streams: &mut Streams, report: 
     is_readable &= !table.files.iter().any(|file: &DataFile| model.is_unreadable(&DELETE_FILE, &[file.data_file_id]));
     index.check(&table, streams, report)?;
     report.unreadable_table = (!is_readable).then_some(id);
+    report.has_unreadable_tables |= !is_readable;
     Ok(table)
 }
 
@@ -273,6 +274,11 @@ fn collect(mut report: Report, why_skipped: impl Fn(&Check) -> Option<String>) -
             (tally.findings, tally.checked) = (Vec::new(), 0);
         }
         let failed = tally.findings.iter().map(|finding| finding.occurrences).fold(0, u64::saturating_add);
+        let is_about_tables =
+            !matches!(check.category, Category::Storage | Category::SystemKeys | Category::ValueDecoding);
+        let is_partial = report.has_unreadable_tables && is_about_tables;
+        let skipped =
+            skipped.or_else(|| is_partial.then(|| "it left out tables with a row that does not decode".into()));
         runs.push(CheckRun { check, checked: tally.checked, failed, duration: tally.duration, skipped });
         findings.append(&mut tally.findings);
     }

@@ -12,16 +12,18 @@ pub enum Edit {
     Put(Vec<u8>, Vec<u8>),
     Delete(Vec<u8>),
     RaiseCounter(&'static Entity, u64),
-    RaiseNextRowId {
-        table_id: u64,
-        next: u64,
-    },
+
     /// Writes the missing row of the latest snapshot.
     FillSnapshot,
     /// Gives a value to the fields that DuckDB cannot take as NULL.
     FillFields(Vec<u8>),
     RebuildStatistics,
     Unlock,
+    /// Makes the fix manual if the table has gained rows, which a commit without a change list can add unseen.
+    RequireIdle {
+        table_id: u64,
+        since: u64,
+    },
     // The rest take effect in an appended snapshot.
     AppendSnapshot,
     End(Vec<u8>),

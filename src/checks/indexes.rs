@@ -1,6 +1,6 @@
 //! RockLake's indexes and caches against the rows that they copy, in both directions.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Instant;
 
 use serde_json::json;
@@ -13,7 +13,7 @@ use super::table::{FileRef, path_hash};
 use super::{Category, Check, Defect, Edit, Finding, Group, Logic, Model, Pass, Priority, Report, TableRows, Totals};
 use crate::catalog::entities::{DATA_FILE, DataFile};
 use crate::catalog::system::{DATA_FILE_INDEX, SNAPSHOT_FILE_INDEX, TABLE_SCHEMA_INDEX};
-use crate::catalog::{Fields, Stored, counter_value, key_text};
+use crate::catalog::{Fields, Lifetime, Stored, counter_value, key_text};
 use crate::error::Result;
 use crate::store::Row;
 
@@ -59,7 +59,7 @@ pub(super) struct FileIndex {
     ends: Vec<usize>,
     undecodable: BTreeMap<u64, Finding>,
     /// Those of them that have an index entry.
-    copied: std::collections::BTreeSet<u64>,
+    copied: BTreeSet<u64>,
 }
 
 impl FileIndex {
@@ -84,7 +84,7 @@ impl FileIndex {
 
     pub fn check(mut self, table: &TableRows, streams: &mut Streams, report: &mut Report) -> Result<()> {
         let started = Instant::now();
-        let mut is_indexed = vec![false; table.files.len()];
+        let (mut is_indexed, mut strays) = (vec![false; table.files.len()], Vec::new());
         streams.each_raw(&DATA_FILE_INDEX, table.id, report, |row, report| {
             let number = |at: usize| row.key[at..].first_chunk().copied().map_or(0, u64::from_be_bytes);
             let (begin, id) = (number(9), number(17));
@@ -95,9 +95,18 @@ impl FileIndex {
                         compare(row, &table.files[position], self.value(position), table, report);
                     }
                 }
-                None => self.judge_stray(row, id, begin, table, report),
+                None => strays.extend(self.judge_stray(row, id, begin, table, report)),
             }
         })?;
+        // Where a stray is a file's only entry, either it or the row may be the true one.
+        let mut in_doubt = BTreeSet::new();
+        for Stray { finding, position, is_copy, is_exact } in strays {
+            let can_go = position.is_some_and(|position| is_exact || is_copy && is_indexed[position]);
+            in_doubt.extend(position.filter(|_| !can_go));
+            let (edit, key) =
+                (finding.key.clone().filter(|_| can_go).map(Edit::Delete), finding.key.as_deref().map(key_text));
+            report.add(finding.fixed_by(edit, json!({"key": key})));
+        }
         for (position, file) in table.files.iter().enumerate().filter(|(position, _)| !is_indexed[*position]) {
             let key = DATA_FILE_INDEX.key_of(file);
             let finding = FILE_INDEX_MISSING.found(format!(
@@ -106,30 +115,29 @@ impl FileIndex {
                 table.label()
             ));
             let finding = finding.at(file).with_path(&table.path_of(file)).during(file.lifetime());
-            report.add(
-                finding.fixed_by([Edit::Put(key.clone(), self.value(position).into())], json!({"key": key_text(&key)})),
-            );
+            let edit = (!in_doubt.contains(&position)).then(|| Edit::Put(key.clone(), self.value(position).into()));
+            report.add(finding.fixed_by(edit, json!({"key": key_text(&key)})));
         }
         self.undecodable.into_values().for_each(|finding| report.add(finding));
         report.count(FILE_INDEX_CHECKS, table.files.len(), started.elapsed());
         Ok(())
     }
 
-    /// An entry that no readable row accounts for.
-    fn judge_stray(&mut self, row: Row, id: u64, begin: u64, table: &TableRows, report: &mut Report) {
+    fn judge_stray(&mut self, row: Row, id: u64, begin: u64, table: &TableRows, report: &mut Report) -> Option<Stray> {
+        let position = table.position_of(id);
+        let is_exact = position.is_some_and(|at| {
+            row.value == self.value(at) && table.model.retained(table.files[at].lifetime()).is_some()
+        });
         let entry = match try_decode::<DataFile>(&DATA_FILE_INDEX, row) {
             Ok(entry) => entry,
-            Err(finding) => {
-                return report.add(finding.fixed_by(table.file(id).map(|_| Edit::Delete(row.key.into())), json!({})));
-            }
+            Err(finding) => return Some(Stray { finding: *finding, position, is_copy: true, is_exact }),
         };
         if let Some(finding) = self.undecodable.remove(&id) {
             let restore = finding.check.is(&VALUE_UNDECODABLE).then(|| Edit::Put(entry.key(), row.value.into()));
             // With a second entry, either could be the true one.
             let restore = restore.filter(|_| self.copied.insert(id));
-            let finding = finding.fixed_by(restore, json!({"from": key_text(row.key)}));
-            self.undecodable.insert(id, finding);
-            return;
+            self.undecodable.insert(id, finding.fixed_by(restore, json!({"from": key_text(row.key)})));
+            return None;
         }
         report.has_future_rows |= begin > table.model.latest();
         let state =
@@ -139,14 +147,21 @@ impl FileIndex {
             table.label()
         );
         let finding = FILE_INDEX_ORPHANED.found(message).at_key(row.key.into()).with_path(&table.path_of(&entry));
-        let span = crate::catalog::Lifetime::new(begin.min(table.model.latest()), entry.end_snapshot);
+        let span = Lifetime::new(begin.min(table.model.latest()), entry.end_snapshot);
         let is_copy = table.file(id).is_some_and(|file| file.path == entry.path);
-        report.add(
-            finding
-                .during(span)
-                .fixed_by(is_copy.then(|| Edit::Delete(row.key.into())), json!({"key": key_text(row.key)})),
-        );
+        Some(Stray { finding: finding.during(span), position, is_copy, is_exact })
     }
+}
+
+/// An index entry that no readable row accounts for.
+struct Stray {
+    finding: Finding,
+    /// Of the data file with its id.
+    position: Option<usize>,
+    /// Nothing shows it to be another file's.
+    is_copy: bool,
+    /// It is that file's row under a wrong key.
+    is_exact: bool,
 }
 
 fn compare(row: Row, file: &DataFile, stored: &[u8], table: &TableRows, report: &mut Report) {
@@ -194,8 +209,7 @@ static TABLE_INDEX_WRONG: Check = Check {
 fn table_index_names_the_schemas(model: &Model, report: &mut Report) -> usize {
     for versions in model.names.tables.chunk_by(|a, b| a.table_id == b.table_id) {
         let (table_id, newest) = (versions[0].table_id, &versions[versions.len() - 1]);
-        let Some(span) =
-            versions.iter().filter_map(|table| model.retained(table.lifetime())).reduce(crate::catalog::Lifetime::hull)
+        let Some(span) = versions.iter().filter_map(|table| model.retained(table.lifetime())).reduce(Lifetime::hull)
         else {
             continue;
         };

@@ -118,6 +118,13 @@ impl Intents {
         run_of(&self.creations, snapshot, |creation| creation.snapshot)
     }
 
+    /// Whether a commit dropped something with this id.
+    pub fn has_dropped(&self, id: u64) -> bool {
+        [ObjectKind::Table, ObjectKind::Macro]
+            .iter()
+            .any(|&kind| !run_of(&self.drops, (kind, id), |&(kind, id, _)| (kind, id)).is_empty())
+    }
+
     pub fn drops_at(&self, kind: ObjectKind, id: u64, snapshot: u64) -> bool {
         self.drops.binary_search(&(kind, id, snapshot)).is_ok()
     }

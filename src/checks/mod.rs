@@ -31,6 +31,7 @@ mod storage;
 mod system_keys;
 
 pub use check::{Category, Check, Defect, Group, Priority};
+pub use commits::rows::ROW_END_UNEXPLAINED;
 pub use driver::{open_and_verify, verify, verify_open};
 pub use finding::{Edit, Finding, Fix};
 pub use intents::{REPAIR_AUTHOR, RepairNote};

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use super::files::{FILES_UNCHECKED, footers};
 use super::{Category, Check, registry};
 use crate::catalog::SnapshotChoice;
 use crate::error::{Error, Result};
@@ -58,6 +59,21 @@ impl Options {
         let left_out =
             registry().filter(|check| wanted.is_some_and(|wanted| !in_list(check, wanted)) || in_list(check, skipped));
         self.left_out = left_out.map(|check| check.id).collect();
+        // A file check that was asked for and could not run must say so.
+        if registry().any(|check| check.category == Category::Files && self.selects(check))
+            && !in_list(&FILES_UNCHECKED, skipped)
+        {
+            self.left_out.remove(FILES_UNCHECKED.id);
+        }
+        let is_named_by_id =
+            |check: &&Check| wanted.into_iter().flatten().any(|name| check.id.eq_ignore_ascii_case(name.trim()));
+        if footers::CHECKS.iter().any(is_named_by_id)
+            && *self.files.get_or_insert(FileDepth::Footers) != FileDepth::Footers
+        {
+            return Err(Error::BadArgument(
+                "checks names a check that reads Parquet footers. Leave files out, or use files := 'footers'.".into(),
+            ));
+        }
         if self.left_out.len() == registry().count() {
             return Err(Error::BadArgument("checks and skip_checks leave no check to run. Name at least one.".into()));
         }

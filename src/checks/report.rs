@@ -4,6 +4,7 @@ use std::time::{Duration, Instant};
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::decoding::VALUE_UNDECODABLE;
 use super::{Category, Check, Finding, Options, Priority};
 use crate::catalog::Lifetime;
 
@@ -38,11 +39,20 @@ pub(super) struct Report<'a> {
     pub rows_read: u64,
     /// Whether a row begins or ends past latest, whichever checks were asked for.
     pub has_future_rows: bool,
+    /// Whether a table was not fully checked, because one of its rows does not decode.
+    pub has_unreadable_tables: bool,
 }
 
 impl<'a> Report<'a> {
     pub fn new(scope: &'a Scope<'a>) -> Self {
-        Self { scope, tallies: FxHashMap::default(), unreadable_table: None, rows_read: 0, has_future_rows: false }
+        Self {
+            scope,
+            tallies: FxHashMap::default(),
+            unreadable_table: None,
+            rows_read: 0,
+            has_future_rows: false,
+            has_unreadable_tables: !scope.unreadable_tables.is_empty(),
+        }
     }
 
     /// A check leaves out an echo only if the check that reports its root cause is on.
@@ -65,6 +75,7 @@ impl<'a> Report<'a> {
         }
         if let Some(table_id) = finding.table_id {
             let is_unreadable = self.unreadable_table == Some(table_id) || unreadable_tables.contains(&table_id);
+            let is_unreadable = is_unreadable && options.selects(&VALUE_UNDECODABLE);
             if !options.selects_table(table_id) || is_unreadable && finding.check.category != Category::ValueDecoding {
                 return;
             }
@@ -112,6 +123,7 @@ impl<'a> Report<'a> {
     pub fn absorb(&mut self, later: Report) {
         self.rows_read += later.rows_read;
         self.has_future_rows |= later.has_future_rows;
+        self.has_unreadable_tables |= later.has_unreadable_tables;
         for (id, tally) in later.tallies {
             tally.findings.into_iter().for_each(|finding| self.keep(finding));
             let own = self.tallies.entry(id).or_default();

@@ -7,7 +7,7 @@ use super::snapshot::NewSnapshot;
 use super::{lost_files, revive};
 use crate::catalog::entities::*;
 use crate::catalog::system::{DATA_FILE_INDEX, InlinedInsert};
-use crate::catalog::{Stored, classify, key_text, paths};
+use crate::catalog::{Fields, Stored, classify, key_text, paths};
 use crate::checks::Edit;
 use crate::files::{Listing, Names};
 
@@ -34,12 +34,10 @@ pub(super) fn apply(edit: &Edit, draft: &mut Draft, context: &Context) -> Planne
         Edit::Put(key, value) => draft.set(key.clone(), Some(value.clone())),
         Edit::Delete(key) => draft.set(key.clone(), None),
         Edit::RaiseCounter(counter, to) => draft.raise(counter, *to),
-        Edit::RaiseNextRowId { table_id, next } => {
-            update_totals(draft, *table_id, |totals| totals.next_row_id = totals.next_row_id.max(Some(*next)))
-        }
         Edit::FillSnapshot => snapshot.fill_latest(draft),
         Edit::FillFields(key) => fill_fields(draft, key),
-        Edit::End(key) => end(draft, key, snapshot),
+        Edit::RequireIdle { table_id, since } => require_idle(draft, *table_id, *since),
+        Edit::End(key) => end(draft, key, snapshot).and_then(|()| require_loadable(draft, key, context)),
         Edit::EndTable(table_id) => end_table(draft, *table_id, context),
         Edit::ReviveColumn(key) => revive::column(draft, key, snapshot),
         Edit::ReviveTable { table_id, ended_at } => revive::table(draft, *table_id, *ended_at, snapshot),
@@ -120,6 +118,37 @@ fn end(draft: &mut Draft, key: &[u8], snapshot: &NewSnapshot) -> Planned {
     }
     end_any!(Schema, Table, Column, View, Macro, DeleteFile, PartitionInfo, SortInfo, Tag, ColumnTag, InlinedInsert);
     change_file(draft, key, |file| close(&mut file.end_snapshot))
+}
+
+fn has<R: Stored>(draft: &mut Draft, id: u64, is_wanted: impl Fn(&R) -> bool) -> Planned<bool> {
+    Ok(draft.rows(&[id])?.iter().any(is_wanted))
+}
+
+fn require_idle(draft: &mut Draft, table_id: u64, since: u64) -> Planned {
+    let has_new_files = has(draft, table_id, |file: &DataFile| file.begin_snapshot() > since)?;
+    if has_new_files || has(draft, table_id, |row: &InlinedInsert| row.begin_snapshot > since)? {
+        return manual(format!("Table {table_id} has gained rows since snapshot {since}."));
+    }
+    Ok(())
+}
+
+/// Each fix was judged alone. Together, or with one of them left out, they must still leave a lake that loads.
+fn require_loadable(draft: &mut Draft, ended: &[u8], context: &Context) -> Planned {
+    if let Some(id) = SCHEMA.id_in(ended, "schema_id").filter(|_| SCHEMA.matches(ended))
+        && (has(draft, id, |row: &Table| row.lifetime().is_open())?
+            || has(draft, id, |row: &View| row.lifetime().is_open() && !row.view_name.is_empty())?
+            || has(draft, id, |row: &Macro| row.lifetime().is_open() && !row.macro_name.is_empty())?)
+    {
+        return manual("The schema still holds a table, view or macro.");
+    }
+    let is_live =
+        |id: &u64| COLUMN.matches(ended) && context.names.table(*id).is_some_and(|table| table.lifetime().is_open());
+    if let Some(id) = COLUMN.id_in(ended, "table_id").filter(is_live)
+        && !has(draft, id, |column: &Column| column.lifetime().is_open() && column.parent_column.is_none())?
+    {
+        return manual("It would leave the table without a column.");
+    }
+    Ok(())
 }
 
 /// Ends what RockLake's own DROP TABLE ends.

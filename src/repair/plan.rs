@@ -32,7 +32,8 @@ pub(super) struct Plan {
 
 /// Opens the catalog at this moment and plans. The catalog is `None` if nothing of it can be read.
 pub(super) fn read_and_plan(call: &Call, source: &Source, groups: &BTreeSet<Group>) -> Result<(Option<Catalog>, Plan)> {
-    let needs_files = groups.contains(&Group::LostFiles) || groups.contains(&Group::Statistics);
+    let needs_files =
+        [Group::LostFiles, Group::LostDataFiles, Group::Statistics].iter().any(|group| groups.contains(group));
     let options =
         Options { max_per_check: usize::MAX, is_planning: true, files: Some(FileDepth::List), ..Options::default() };
     crate::error::retry_superseded(|| {
@@ -116,10 +117,14 @@ impl Plan {
         needs_files: bool,
     ) -> Result<()> {
         let groups = with_prerequisites(catalog, groups);
+        let is_chosen = |fix: &Fix| {
+            groups.contains(&fix.group)
+                || groups.contains(&Group::LostDataFiles) && matches!(fix.edits[..], [Edit::RegisterData { .. }])
+        };
         let mut chosen: Vec<(&Finding, &Fix)> = Vec::new();
         for finding in &outcome.findings {
             match &finding.fix {
-                Some(fix) if groups.contains(&fix.group) => chosen.push((finding, fix)),
+                Some(fix) if is_chosen(fix) => chosen.push((finding, fix)),
                 Some(fix) => self.leave(
                     if fix.group.is_default() { Status::Skipped } else { Status::Manual },
                     finding,
@@ -129,7 +134,8 @@ impl Plan {
                 None => {}
             }
         }
-        chosen.sort_by_key(|(_, fix)| fix.group);
+        // A schema can end only after its contents.
+        chosen.sort_by_key(|(finding, fix)| (fix.group, finding.key.as_deref().is_some_and(|key| SCHEMA.matches(key))));
         let listing = match catalog.data_root()? {
             Ok(root) if needs_files => Ok(Listing::read(catalog.database.store(), root)?),
             unlisted => Err(unlisted.err().unwrap_or_default()),

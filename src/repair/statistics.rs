@@ -112,6 +112,7 @@ pub(super) fn rebuild(draft: &mut Draft, table_id: u64, context: &Context) -> Pl
     }
     let inlined = draft.rows::<InlinedInsert>(&[table_id])?;
     for row in inlined.iter().filter(|row| row.lifetime().intersect(retained).is_some()) {
+        draft.catalog.call().check()?;
         describe_inlined(row, &columns).into_iter().for_each(|(id, own)| values.entry(id).or_default().add(own));
     }
     let leaves = leaves(&columns);
@@ -221,9 +222,10 @@ fn describe_inlined(row: &InlinedInsert, columns: &[Column]) -> Vec<(u64, Values
     let literals = serde_json::from_slice::<Vec<Option<String>>>(&row.payload)
         .ok()
         .filter(|literals| literals.len() == written.len());
+    let positions: BTreeMap<_, _> = written.iter().map(|column| column.column_id).zip(0..).collect();
     let describe = |column: &Column| {
         let kind = ValueKind::of(&column.data_type);
-        let Some(position) = written.iter().position(|own| own.column_id == column.column_id) else {
+        let Some(&position) = positions.get(&column.column_id) else {
             return column.parent_column.is_none().then(|| Values::one(kind, column.initial_default.as_deref()));
         };
         Some(match literals.as_ref()?[position].as_deref() {

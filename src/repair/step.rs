@@ -64,7 +64,7 @@ impl Step {
                 "Medium: the fault that the repair mended comes back."
             }
             _ if self.origin.action.as_deref() == Some("register_delete_file") => {
-                "High: the catalog becomes right, but RockLake 0.47.11 cannot serve a live delete file, so DuckDB then reads no table through it. Apply this to a copy that you export with to_ducklake.sql, or run the DELETE on a new table."
+                "High: the catalog becomes right, but RockLake 0.47.11 cannot serve a live delete file, so DuckDB then reads no table through it. Apply this to a copy that you export with to_ducklake.sql, or name lost_data_files instead."
             }
             Some(Group::Imports | Group::Statistics) => "Low: no row begins or ends.",
             Some(Group::Unlock) => "Low: the file holds no rows, and a copy is kept.",

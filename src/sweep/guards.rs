@@ -5,7 +5,7 @@ use chrono::TimeDelta;
 use super::Request;
 use super::reach::Reach;
 use crate::catalog::{Catalog, paths};
-use crate::checks::{self, FileDepth, Options, Priority};
+use crate::checks::{Outcome, Priority};
 use crate::error::{Error, Result};
 use crate::files::Listing;
 use crate::store::Location;
@@ -41,26 +41,26 @@ pub(super) fn as_refusal(error: Error, is_applying: bool) -> Error {
     }
 }
 
-pub(super) fn obstacle(catalog: &Catalog, listing: &Listing, reach: &Reach) -> Result<Option<String>> {
+pub(super) fn obstacle(catalog: &Catalog, listing: &Listing, reach: &Reach, outcome: &Outcome) -> Option<String> {
     let root = listing.store().root();
     if reach.file_rows == 0 {
-        return Ok(Some("the catalog has no file rows, so it may not be this data's catalog.".into()));
+        return Some("the catalog has no file rows, so it may not be this data's catalog.".into());
     }
     if let Some(first) = reach.missing.first() {
         let (count, first) = (reach.missing.len(), paths::without_credentials(first));
-        return Ok(Some(format!(
+        return Some(format!(
             "{count} of the catalog's files are not in the listing of {root}, such as {first}. Check that data_root is the lake's DATA_PATH."
-        )));
+        ));
     }
     if let Some(namesake) = &reach.namesake {
-        return Ok(Some(format!(
+        return Some(format!(
             "the catalog names a file like {namesake} under another prefix. The two may be one file, or the lake may have moved."
-        )));
+        ));
     }
     if !listing.objects().iter().any(|object| object.is_marked()) {
-        return Ok(Some(format!(
+        return Some(format!(
             "no file that the catalog needs is under {root}, so it may be another lake's. Check data_root."
-        )));
+        ));
     }
     let is_foreign = |location: &Location| !catalog.location().contains(location);
     let mut manifests = listing
@@ -68,17 +68,13 @@ pub(super) fn obstacle(catalog: &Catalog, listing: &Listing, reach: &Reach) -> R
         .iter()
         .filter(|object| object.path.extension() == Some("manifest") || object.path.extension() == Some("ducklake"));
     if let Some(other) = manifests.find(|object| is_foreign(&listing.location(object))) {
-        return Ok(Some(format!(
+        return Some(format!(
             "{} belongs to another catalog, whose files may be under {root} too. Move that catalog, or give a narrower data_root.",
             listing.location(other)
-        )));
+        ));
     }
-    let outcome = checks::verify_open(
-        catalog,
-        &Options { files: Some(FileDepth::List), max_per_check: 1, ..Options::default() },
-    )?;
     let grave = outcome.findings.iter().find(|finding| finding.priority == Priority::P0);
-    Ok(grave.map(|finding| {
+    grave.map(|finding| {
         format!("the catalog has a P0 finding, {}: {} Repair it first.", finding.check.id, finding.message)
-    }))
+    })
 }

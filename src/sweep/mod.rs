@@ -9,6 +9,7 @@ use chrono::{DateTime, TimeDelta, Utc};
 use object_store::path::Path;
 
 use crate::catalog::{Catalog, Source};
+use crate::checks::{self, Options};
 use crate::error::{Error, Result};
 use crate::files::{Listing, Names};
 use crate::store::{Call, Location};
@@ -63,18 +64,19 @@ pub fn sweep(call: &Call, source: &Source, request: &Request) -> Result<Vec<Verd
     // Listed first: a file that is committed during the listing is then in the catalog that is read after it.
     let listing = Listing::read(first.database.store(), root)?;
     drop(first);
-    let (catalog, names, reach) = crate::error::retry_superseded(|| {
+    let (catalog, names, reach, outcome) = crate::error::retry_superseded(|| {
         let catalog = Catalog::open(call, source)?;
         let names = Names::read(&catalog)?;
         let reach = reach::mark(&catalog, &names, &listing)?;
-        Ok((catalog, names, reach))
+        let outcome = checks::verify_open(&catalog, &Options { max_per_check: usize::MAX, ..Options::default() })?;
+        Ok((catalog, names, reach, outcome))
     })
     .map_err(|error| guards::as_refusal(error, request.apply))?;
-    let obstacle = guards::obstacle(&catalog, &listing, &reach)?;
+    let obstacle = guards::obstacle(&catalog, &listing, &reach, &outcome);
     if let Some(obstacle) = obstacle.as_ref().filter(|_| request.apply) {
         return Err(Error::Refused(format!("{obstacle} Nothing was deleted.")));
     }
-    let (suspicion, now) = (suspects::Suspicion::new(&catalog, &names, &listing, &reach)?, Utc::now());
+    let (suspicion, now) = (suspects::Suspicion::new(&catalog, &names, &listing, &reach, &outcome)?, Utc::now());
     let mut verdicts = Vec::new();
     for object in listing.unmarked(catalog.location()).filter(|object| !reach.protects(&listing, object)) {
         let suspect = suspicion.reason(object);

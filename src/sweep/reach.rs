@@ -1,6 +1,8 @@
 //! Marks every file that a retained snapshot, a pin, a checkpoint or a lease can reach.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
+
+use object_store::path::Path;
 
 use crate::catalog::entities::FilesScheduledForDeletion;
 use crate::catalog::{Catalog, Lifetime, paths};
@@ -19,8 +21,10 @@ pub(super) struct Reach {
     pub namesake: Option<String>,
     /// The names of reachable files that were not found where DuckLake's rule puts them.
     unplaced_names: HashSet<String>,
-    /// The names of files that the catalog knows and no longer needs.
-    retired_names: HashSet<String>,
+    /// The files that the catalog knows and no longer needs, with their tables.
+    retired: HashMap<Path, Option<u64>>,
+    /// The same by name and size, for excised tables, whose directories are not known.
+    retired_anywhere: HashSet<(String, u64)>,
     /// Where the marked files really are, if a link leads to any.
     link_targets: HashSet<Location>,
 }
@@ -49,7 +53,13 @@ pub(super) fn mark(catalog: &Catalog, names: &Names, listing: &Listing) -> Resul
         reach.file_rows += usize::from(!record.path.is_empty());
         // A lifetime that makes no sense proves nothing.
         if record.path.is_empty() || !(lifetime.end > kept_from || is_held(lifetime) || lifetime.is_empty()) {
-            reach.retired_names.insert(name);
+            match listing.find(&record.path) {
+                Lookup::Listed(object) => reach.retired.extend([(object.path.clone(), record.table_id)]),
+                _ if record.table_id.and_then(|id| names.table(id)).is_none() => {
+                    reach.retired_anywhere.extend([(name, record.size)])
+                }
+                _ => {}
+            }
             return Ok(());
         }
         // Some writers take a file's path as relative to the data path itself.
@@ -71,9 +81,11 @@ pub(super) fn mark(catalog: &Catalog, names: &Names, listing: &Listing) -> Resul
         reach.unplaced_names.insert(name);
         Ok(())
     })?;
-    reach.retired_names.extend(
-        catalog.rows::<FilesScheduledForDeletion>(&[])?.iter().map(|row| paths::file_name(&row.path).to_owned()),
-    );
+    for row in catalog.rows::<FilesScheduledForDeletion>(&[])? {
+        if let Lookup::Listed(object) = listing.find(&paths::resolve(listing.data_path(), &row)) {
+            reach.retired.entry(object.path.clone()).or_default();
+        }
+    }
     let mut unmarked = listing.unmarked(catalog.location()).peekable();
     if unmarked.peek().is_some() && *listing.store().root().origin() == Origin::Local {
         let marked =
@@ -96,7 +108,12 @@ impl Reach {
     }
 
     pub fn is_retired(&self, object: &Object) -> bool {
-        self.retired_names.contains(object.name())
+        self.retired.contains_key(&object.path)
+            || self.retired_anywhere.contains(&(object.name().to_owned(), object.size))
+    }
+
+    pub fn retired_from(&self, object: &Object) -> Option<u64> {
+        *self.retired.get(&object.path)?
     }
 
     pub fn why_unreachable(&self, object: &Object) -> &'static str {

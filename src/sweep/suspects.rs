@@ -1,6 +1,6 @@
 //! Files that may be the only copy of lost rows.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use chrono::{DateTime, TimeDelta, Utc};
 
@@ -8,7 +8,7 @@ use super::reach::Reach;
 use crate::catalog::changes::{Change, ObjectKind, parse_changes};
 use crate::catalog::entities::{DATA_FILE, DataFile, Snapshot, SnapshotChanges};
 use crate::catalog::{Catalog, Fields, parse_time};
-use crate::checks::REPAIR_AUTHOR;
+use crate::checks::{Outcome, REPAIR_AUTHOR, ROW_END_UNEXPLAINED};
 use crate::error::Result;
 use crate::files::{Listing, Names, Object, TableDirectories};
 
@@ -30,16 +30,24 @@ pub(super) struct Suspicion<'a> {
     /// By table, in time order. Under `None` are those that created a table which has no row.
     commits: HashMap<Option<u64>, Vec<Commit>>,
     last_commit: Option<DateTime<Utc>>,
+    /// Tables with a file that ended although no commit asked for that.
+    robbed: HashSet<u64>,
 }
 
 impl<'a> Suspicion<'a> {
-    pub fn new(catalog: &Catalog, names: &'a Names, listing: &'a Listing, reach: &'a Reach) -> Result<Self> {
+    pub fn new(
+        catalog: &Catalog,
+        names: &'a Names,
+        listing: &'a Listing,
+        reach: &'a Reach,
+        outcome: &Outcome,
+    ) -> Result<Self> {
         // A repair's snapshot says nothing about how fresh the catalog is.
         let by_clients = catalog.rows::<Snapshot>(&[])?.into_iter().filter(|row| row.author() != REPAIR_AUTHOR);
         let times: Vec<_> =
             by_clients.filter_map(|row| Some((row.snapshot_id, parse_time(&row.snapshot_time)?))).collect();
         let mut touched = std::collections::BTreeSet::new();
-        let created: std::collections::HashSet<_> =
+        let created: HashSet<_> =
             names.tables.iter().map(|table| (table.begin_snapshot, table.table_name.as_str())).collect();
         touched.extend(names.tables.iter().map(|table| (Some(table.table_id), table.begin_snapshot)));
         for row in catalog.rows::<SnapshotChanges>(&[])? {
@@ -72,10 +80,15 @@ impl<'a> Suspicion<'a> {
         }
         commits.values_mut().for_each(|commits| commits.sort_by_key(|commit| commit.latest));
         let last_commit = times.iter().map(|(_, time)| *time).max();
-        Ok(Self { names, reach, directories: TableDirectories::new(listing, names), commits, last_commit })
+        let unexplained = outcome.findings.iter().filter(|finding| finding.check.is(&ROW_END_UNEXPLAINED));
+        let robbed = unexplained.filter_map(|finding| finding.table_id).collect();
+        Ok(Self { names, reach, directories: TableDirectories::new(listing, names), commits, last_commit, robbed })
     }
 
     pub fn reason(&self, object: &Object) -> Option<String> {
+        if self.reach.retired_from(object).is_some_and(|table_id| self.robbed.contains(&table_id)) {
+            return Some("A file of its table ended although no commit asked for that, so it may hold the only copy of those rows.".into());
+        }
         // Its rows were committed and later removed, so none were lost.
         if self.reach.is_retired(object) {
             return None;

@@ -222,3 +222,22 @@ def test_an_incomplete_read_is_refused(db, tmp_path, damage):
         key = b"\x0b" + number(5) + number(2) if damage == "row" else b"\xffcheckpoint:" + number(1)
         edit(directory / "catalog", {key: b"junk"})
     assert "cannot be read whole" in refusal(db, directory)
+
+
+def test_a_namesake_of_a_retired_file_is_judged_by_itself(db, healthy):
+    (retired,) = (healthy / "data/scratch").iterdir()
+    namesake = stray(healthy / "data/orders" / retired.name, 2 * DAY)
+    edit(healthy / "catalog", {b"\xffretain-from": b"\x01SDKV" + number(15)})
+    assert sweep(db) == {retired: "deleted", namesake: "suspect"}
+
+
+def test_a_file_that_ended_unasked_stays_a_suspect_after_gc(db, healthy, third_file):
+    files = rows(db, "FROM rocklake_scan('', reveal_secrets := true) WHERE key LIKE 'data_file%/5/%3'")
+    ended = {file["raw_key"]: file["raw_value"] + b"\x58\x0a" for file in files}
+    edit(healthy / "catalog", {b"\xffretain-from": b"\x01SDKV" + number(14), **ended})
+    assert sweep(db) == {third_file: "suspect"}
+
+
+def test_a_password_in_a_stored_path_is_not_shown(db, healthy):
+    set_path(db, healthy, "s3://user:p/a@ss@host/x.parquet?sig=a", relative=False)
+    assert row(db, "FROM rocklake_files() WHERE data_file_id = 3")["path"] == "s3://host/x.parquet"

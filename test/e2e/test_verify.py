@@ -262,3 +262,18 @@ def test_the_file_of_an_excised_table_is_neither_missing_nor_an_orphan(db, real)
     real("maintained")
     odd = "SELECT table_id, status FROM rocklake_files(all_versions := true) WHERE status IS DISTINCT FROM 'ok'"
     assert rows(db, odd) == [{"table_id": 3, "status": None}]
+
+
+def test_a_row_that_does_not_decode_keeps_its_tables_checks_from_passing(db, healthy):
+    edit(healthy / "catalog", {row(db, "FROM rocklake_get('t/5')")["raw_key"]: b"junk"})
+    assert check_ids(db) == ["value_undecodable"] and statuses(db)["table_without_columns"] == "skipped"
+    assert "check_failed" in failure(db, "FROM rocklake_verify(checks := ['referential_integrity'], fail_on := 'P0')")
+
+
+def test_a_file_check_that_is_named_runs_or_says_why_not(db, real):
+    directory = real("plain")
+    assert set(check_ids(db, "checks := ['footer_outside_bounds']")) == {"footer_outside_bounds"}
+    assert check_ids(db, f"catalog := '{directory}', checks := ['file_missing']") == ["files_unchecked"]
+    assert "reads Parquet footers" in failure(
+        db, "FROM rocklake_verify(checks := ['footer_unreadable'], files := 'list')"
+    )

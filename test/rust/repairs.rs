@@ -324,3 +324,57 @@ fn a_data_file_row_that_does_not_decode_is_restored_from_its_index_entry() {
     run(&lake, &defaults(), true);
     assert_eq!(without_audit(lake.rows()), healthy.rows);
 }
+
+#[test]
+fn a_files_only_index_entry_stays_when_it_disagrees_with_the_row_about_the_begin() {
+    for begin in [12, 99] {
+        let mut lake = Lake::healthy();
+        lake.put(&DataFile { begin_snapshot: Some(begin), ..lake.files_of("orders").remove(1) });
+        assert!(left_manual(&lake, Group::Indexes).contains("last trace"));
+    }
+}
+
+#[test]
+fn a_doubled_or_misfiled_index_entry_is_put_right() {
+    let healthy = Lake::healthy();
+    let file = healthy.files_of("orders").remove(1);
+    let (mut doubled, mut misfiled) = (healthy.clone(), healthy.clone());
+    let wrong_key = DATA_FILE_INDEX.key(&[5, 12, 3]);
+    doubled.put_raw(wrong_key.clone(), DataFile { begin_snapshot: Some(12), ..file.clone() }.to_value());
+    misfiled.remove(&DATA_FILE_INDEX.key_of(&file)).put_raw(wrong_key, file.to_value());
+    for lake in [doubled, misfiled].iter().map(Written::new) {
+        run(&lake, &defaults(), true);
+        assert_eq!(without_audit(lake.rows()), healthy.rows);
+    }
+}
+
+#[test]
+fn a_table_that_gained_rows_without_a_change_list_stays_and_so_does_its_schema() {
+    let mut lake = Lake::healthy();
+    lake.commit("dropped_table:6", |_, _| {}).drop_schema_like_rocklake("ops").insert("events", 5);
+    let advice = left_manual(lake.remove(&SNAPSHOT_CHANGES.key(&[19])), Group::Drops);
+    assert!(advice.contains("gained rows") && advice.contains("still holds a table"));
+}
+
+#[test]
+fn the_last_column_of_a_table_is_never_ended() {
+    let mut lake = Lake::healthy();
+    lake.create_table("main", "pair", &[("a", "int64"), ("b", "int64")]);
+    lake.drop_column_like_rocklake("pair", "a").drop_column_like_rocklake("pair", "b");
+    assert_eq!(repaired(&lake, Group::Columns).1.open::<Column>(&[9]).len(), 1);
+}
+
+#[test]
+fn lost_data_files_leaves_delete_files_out() {
+    let (_, lake) =
+        repaired(Lake::healthy().lose_delete("events", 20).lose_insert("customers", 70), Group::LostDataFiles);
+    assert_eq!((live_rows(&lake, "customers"), live_rows(&lake, "events")), (120, 501));
+}
+
+#[test]
+fn a_table_without_statistics_gets_its_true_totals_with_its_next_row_id() {
+    let healthy = Lake::healthy();
+    let lake = Written::new(healthy.clone().remove_all::<TableStats>(&[5]));
+    run(&lake, &defaults(), true);
+    assert_eq!(without_audit(lake.rows()), healthy.rows);
+}

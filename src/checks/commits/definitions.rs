@@ -180,10 +180,13 @@ fn drops_ended_rows(model: &Model, report: &mut Report) -> usize {
             (_, Some(schema_id)) => MACRO.key(&[schema_id, id, lifetime.begin]),
             (_, None) => SCHEMA.key(&[id]),
         };
-        let edit = match kind {
-            ObjectKind::Table => is_idle(&object, snapshot).then_some(Edit::EndTable(id)),
-            ObjectKind::Schema if schemas_in_use.contains(&id) => None,
-            _ => Some(Edit::End(key.clone())),
+        let edits = match kind {
+            ObjectKind::Table if is_idle(&object, snapshot) => {
+                vec![Edit::RequireIdle { table_id: id, since: snapshot }, Edit::EndTable(id)]
+            }
+            ObjectKind::Table => Vec::new(),
+            ObjectKind::Schema if schemas_in_use.contains(&id) => Vec::new(),
+            _ => vec![Edit::End(key.clone())],
         };
         let full = schema_id.map_or_else(|| clipped(name).into(), |schema_id| model.names.qualified(schema_id, name));
         let finding = DROP_IGNORED
@@ -196,7 +199,7 @@ fn drops_ended_rows(model: &Model, report: &mut Report) -> usize {
             finding
                 .lowered_if(kind == ObjectKind::Schema, Priority::P1)
                 .caused_by(Defect::IgnoredEnd)
-                .fixed_by(edit, json!({kind.name(): id})),
+                .fixed_by(edits, json!({kind.name(): id})),
         );
     }
     drops.len()
@@ -248,9 +251,7 @@ fn columns_end_by_request(model: &Model, report: &mut Report) -> usize {
             .at(column)
             .during(span)
             .caused_by(meant.map(|_| Defect::WrongTableColumn));
-        let edits = meant
-            .filter(|meant| can_swap(model, column, meant, snapshot))
-            .map(|meant| [Edit::ReviveColumn(column.key()), Edit::End(meant.key())]);
+        let edits = meant.and_then(|meant| swap(model, column, meant, snapshot));
         report.add(finding.fixed_by(
             edits.into_iter().flatten(),
             json!({"restore": model.column_label(column), "end": meant.map(|meant| model.column_label(meant))}),
@@ -259,8 +260,8 @@ fn columns_end_by_request(model: &Model, report: &mut Report) -> usize {
     model.rows.columns.len()
 }
 
-/// Whether ending `meant` in place of `victim` leaves both tables sound, and loses nothing written since.
-fn can_swap(model: &Model, victim: &Column, meant: &Column, snapshot: u64) -> bool {
+/// Ends `meant` in place of `victim`, if that leaves both tables sound and loses nothing written since.
+fn swap(model: &Model, victim: &Column, meant: &Column, snapshot: u64) -> Option<Vec<Edit>> {
     let open = |table_id| model.columns_of(table_id).iter().filter(|column| column.lifetime().is_open());
     let clashes = |other: &Column| {
         other.parent_column == victim.parent_column
@@ -290,11 +291,13 @@ fn can_swap(model: &Model, victim: &Column, meant: &Column, snapshot: u64) -> bo
             .any(|intent| intent.verb == Verb::InlinedInsert && intent.snapshot >= since)
     };
     let shifts_values = has_inlined(victim.table_id, snapshot) || !was_replaced && has_inlined(meant.table_id, 0);
-    !shifts_values
+    let is_safe = !shifts_values
         && meant.lifetime().is_open()
         && has_parent
         && !open(victim.table_id).any(clashes)
-        && (was_replaced || can_be_dropped)
+        && (was_replaced || can_be_dropped);
+    let idle = (!was_replaced).then_some(Edit::RequireIdle { table_id: meant.table_id, since: snapshot });
+    is_safe.then(|| idle.into_iter().chain([Edit::ReviveColumn(victim.key()), Edit::End(meant.key())]).collect())
 }
 
 static ALTER_LOST: Check = Check {

@@ -24,7 +24,7 @@ pub(in crate::checks) static PASSES: &[Pass] = &[
 
 pub(in crate::checks) static INSERT_LOST: Check = Check {
     id: "insert_lost",
-    rule: "A commit that inserted into a table begins a file or an inlined row there. It is P1 once the commit is below the retention floor.",
+    rule: "A commit that inserted into a table, or flushed it, begins a file or an inlined row there. It is P1 once the commit is below the retention floor.",
     impact: "The client was told that its rows are committed, but no query returns them.",
     advice: "Pass data_root, so that the commit's file is looked for. Do not sweep it away. If no one file fits, insert the rows again.",
     repair: Some((Group::LostFiles, "register_data_file")),
@@ -99,7 +99,10 @@ impl Effects {
                 .extend(table.inlined.iter().filter(|row| in_files.contains(row.row_id)).map(|row| row.lifetime.begin));
         }
         let backdated = table.intents().iter().filter(|intent| {
-            matches!(intent.verb, Verb::Merge | Verb::Flush) && !effects.files_begun.contains(&intent.snapshot)
+            let is_from_ducklake = table.model.has_snapshot_row(0) || table.model.came_by_export(intent.snapshot);
+            matches!(intent.verb, Verb::Merge | Verb::Flush)
+                && is_from_ducklake
+                && !effects.files_begun.contains(&intent.snapshot)
         });
         effects.rewritten_until = backdated.map(|intent| intent.snapshot).fold(effects.rewritten_until, u64::max);
         effects
@@ -122,6 +125,7 @@ pub(in crate::checks) fn find_lost(table: &TableRows, lost: &mut Vec<LostCommit>
                 effects.inlined_begun.contains(&snapshot) && !effects.updates_of_files.contains(&snapshot);
             let is_lost = match intent.verb {
                 Verb::Insert => !effects.files_begun.contains(&snapshot) && (!is_exported || last_removal <= snapshot),
+                Verb::Flush => !effects.files_begun.contains(&snapshot) && effects.inlined_deletes.contains(&snapshot),
                 Verb::Delete => !effects.deletes.contains(&snapshot) && !is_exported,
                 Verb::InlinedInsert => !effects.inlined_begun.contains(&snapshot) && last_inlined_removal < snapshot,
                 Verb::InlinedDelete
@@ -213,15 +217,17 @@ pub(in crate::checks) fn report_lost(model: &Model, lost: &[LostCommit], report:
             [path] => format!(" Its file is {}.", crate::catalog::paths::without_credentials(path)),
             several => format!(" {} unreferenced files were written for it.", several.len()),
         };
-        let (finding, edit) = if matches!(verb, Verb::Insert | Verb::InlinedInsert) {
+        let (finding, edit) = if matches!(verb, Verb::Insert | Verb::InlinedInsert | Verb::Flush) {
+            let did = if *verb == Verb::Flush { "flushed the inlined rows of" } else { "inserted into" };
             let finding = INSERT_LOST
-                .found(format!("Snapshot {snapshot} inserted into {name}, but no file or row begins there.{evidence}"));
+                .found(format!("Snapshot {snapshot} {did} {name}, but no file or row begins there.{evidence}"));
             // A later DELETE or UPDATE did not see these rows, and may have been meant for them too.
             let last_delete = *last_deletes.entry(table_id).or_insert_with(|| {
                 let is_delete = |intent: &&TableIntent| matches!(intent.verb, Verb::Delete | Verb::InlinedDelete);
                 intents.of_table(table_id).iter().rfind(is_delete).map_or(0, |intent| intent.snapshot)
             });
-            let is_unambiguous = last_delete <= snapshot;
+            // A flushed file also holds rows that were deleted before.
+            let is_unambiguous = last_delete <= snapshot && *verb != Verb::Flush;
             let edit = path.filter(|_| is_unambiguous).map(|path| Edit::RegisterData { table_id, path: path.clone() });
             (finding.caused_by(intents.tables_at(snapshot, *verb).nth(1).map(|_| Defect::FirstRowOnly)), edit)
         } else {
@@ -244,7 +250,7 @@ pub(in crate::checks) fn report_lost(model: &Model, lost: &[LostCommit], report:
     }
 }
 
-static ROW_END_UNEXPLAINED: Check = Check {
+pub static ROW_END_UNEXPLAINED: Check = Check {
     id: "row_end_unexplained",
     rule: "A table ends only where it is dropped or renamed, and a data file only in a snapshot that changes its table.",
     impact: "A table or some of its rows vanished, although no client asked for that.",

@@ -17,7 +17,7 @@ use crate::error::Result;
 use crate::files::{FileKind, FileRecord, Footer, FooterFault, Listing, Object, deleted_positions};
 use crate::text::counted;
 
-pub(super) const CHECKS: &[&Check] =
+pub(in crate::checks) const CHECKS: &[&Check] =
     &[&FOOTER_UNREADABLE, &FOOTER_ROW_COUNT_MISMATCH, &FOOTER_OUTSIDE_BOUNDS, &ROW_DELETED_TWICE];
 
 static FOOTER_UNREADABLE: Check = Check {

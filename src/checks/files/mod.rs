@@ -1,6 +1,6 @@
 //! The catalog's files against one listing of the data root.
 
-mod footers;
+pub(super) mod footers;
 mod unreferenced;
 
 use std::collections::HashSet;
@@ -51,7 +51,7 @@ static FILE_SIZE_MISMATCH: Check = Check {
     ..FILES
 };
 
-static FILES_UNCHECKED: Check = Check {
+pub(super) static FILES_UNCHECKED: Check = Check {
     id: "files_unchecked",
     priority: Priority::P2,
     rule: "Every file could be checked as deeply as was asked.",

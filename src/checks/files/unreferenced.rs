@@ -97,7 +97,7 @@ pub(super) fn check(
                 Some(TableIntent { table_id, snapshot, verb }) => {
                     lost.into_iter().for_each(|&position| totals.lost_commits[position].candidates.push(path.clone()));
                     let is_echo =
-                        lost.is_some() && report.is_on(if verb == Verb::Insert { &INSERT_LOST } else { &DELETE_LOST });
+                        lost.is_some() && report.is_on(if verb == Verb::Delete { &DELETE_LOST } else { &INSERT_LOST });
                     let message = format!(
                         "{path} is in no row, but was written for snapshot {snapshot} of {}.",
                         model.names.label(table_id)
@@ -145,7 +145,8 @@ fn next_commit(
             let intents = run_of(model.rows.intents.all(), table_id, |intent| intent.table_id).iter();
             // A merge writes data files too, and they hold nothing that its inputs do not.
             let intents = intents.filter(|intent| {
-                intent.verb == verb || !holds_deletes && matches!(intent.verb, Verb::Merge | Verb::Rewrite)
+                intent.verb == verb
+                    || !holds_deletes && matches!(intent.verb, Verb::Flush | Verb::Merge | Verb::Rewrite)
             });
             let mut timeline: Timeline =
                 intents.filter_map(|&intent| Some((model.commit(intent.snapshot)?.time?, intent))).collect();

@@ -1,6 +1,6 @@
 //! Partitions, sort orders, mappings, macro parts, tags and scoped metadata.
 
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::REFERENCES;
 use crate::catalog::changes::Verb;
@@ -129,7 +129,12 @@ fn settings_have_owners(model: &Model, report: &mut Report) -> usize {
             .then_some(("macro implementation", id))
     };
     // An export keeps these rows of what has been dropped, but not their owners.
-    let is_whole = !model.came_by_export(0);
+    let unexcused = |missing: Option<(&'static str, u64)>| {
+        missing.filter(|(_, id)| {
+            !model.came_by_export(0) || *id >= model.next_catalog_id && !model.rows.intents.has_dropped(*id)
+        })
+    };
+    let mapped_tables: FxHashMap<_, _> = rows.mappings.iter().map(|row| (row.mapping_id, row.table_id)).collect();
     check(&rows.partitions, report, |row| table(row.table_id))
         + check(&rows.sorts, report, |row| table(row.table_id))
         + check(&rows.column_tags, report, |row| table(row.table_id).or(column(row.table_id, row.column_id)))
@@ -145,19 +150,23 @@ fn settings_have_owners(model: &Model, report: &mut Report) -> usize {
             ("table", id) => table(id),
             _ => None,
         })
-        + if !is_whole {
-            0
-        } else {
-            check(&rows.partition_columns, report, |row| {
-                lacking("partition", &partitions, row.partition_id).or(column(row.table_id?, row.column_id))
-            }) + check(&rows.sort_expressions, report, |row| lacking("sort order", &sorts, row.sort_id))
-                + check(&rows.mappings, report, |row| table(row.table_id))
-                + check(&rows.name_mappings, report, |row| lacking("mapping", &mappings, row.mapping_id))
-                + check(&rows.macro_impls, report, |row| lacking("macro", &macros, row.macro_id))
-                + check(&rows.macro_parameters, report, |row| implementation(row.macro_id, row.impl_id))
-                + check(&rows.inlined_tables, report, |row| table(row.table_id))
-                + check(&rows.schema_versions, report, |row| table(row.table_id))
-        }
+        + check(&rows.partition_columns, report, |row| {
+            unexcused(
+                lacking("partition", &partitions, row.partition_id).or_else(|| column(row.table_id?, row.column_id)),
+            )
+        })
+        + check(&rows.sort_expressions, report, |row| {
+            unexcused(lacking("sort order", &sorts, row.sort_id).or_else(|| table(row.table_id?)))
+        })
+        + check(&rows.mappings, report, |row| unexcused(table(row.table_id)))
+        + check(&rows.name_mappings, report, |row| {
+            let target = || column(*mapped_tables.get(&row.mapping_id)?, row.target_field_id?);
+            unexcused(lacking("mapping", &mappings, row.mapping_id).or_else(target))
+        })
+        + check(&rows.macro_impls, report, |row| unexcused(lacking("macro", &macros, row.macro_id)))
+        + check(&rows.macro_parameters, report, |row| implementation(row.macro_id, row.impl_id))
+        + check(&rows.inlined_tables, report, |row| unexcused(table(row.table_id)))
+        + check(&rows.schema_versions, report, |row| unexcused(table(row.table_id)))
 }
 
 fn files_name_known_layouts(table: &TableRows, report: &mut Report) -> usize {

@@ -19,6 +19,10 @@ cases! {
     a_lost_insert_below_the_floor_is_still_an_error:
         |lake| lake.commit("inserted_into_table:5", |_, _| {}).insert("events", 1).retain_from(18).excise_before(18) => ["P1 insert_lost orders 18.."];
     an_inlined_insert_without_a_row_is_lost: |lake| lake.commit("inlined_insert:4", |_, _| {}) => ["P0 insert_lost customers 17.."];
+    a_flush_without_a_file_loses_its_rows_and_hides_no_earlier_loss:
+        |lake| lake.commit("inserted_into_table:6", |_, _| {}).commit("inline_flush:6", |lake, snapshot| {
+            lake.change(&[6], |row: &mut InlinedInsert| row.end_snapshot = Some(snapshot));
+        }) => ["P0 insert_lost events 17..", "P0 insert_lost events 18.."];
     a_delete_without_a_trace_is_lost: |lake| lake.commit("deleted_from_table:4", |_, _| {}) => ["P0 delete_lost customers 17.."];
     an_inlined_delete_without_a_trace_is_lost: |lake| lake.commit("inlined_delete:4", |_, _| {}) => ["P0 delete_lost customers 17.."];
     an_update_that_inlines_a_files_row_loses_its_delete:

@@ -11,8 +11,8 @@ cases! {
     a_healthy_lake_has_no_findings: |lake| lake => [];
     a_new_catalog_has_no_snapshot: |lake| { *lake = Lake::empty(); lake } => [];
     snapshots_need_no_changes_row: |lake| lake.remove_all::<SnapshotChanges>(&[]) => [];
-    tables_and_files_need_no_statistics:
-        |lake| lake.remove_all::<TableStats>(&[]).remove_all::<TableColumnStats>(&[]).remove_all::<FileColumnStats>(&[]) => [];
+    columns_and_files_need_no_statistics:
+        |lake| lake.remove_all::<TableColumnStats>(&[]).remove_all::<FileColumnStats>(&[]) => [];
     counters_may_be_far_ahead: |lake| lake.set_number(&NEXT_FILE_ID, 1 << 40).set_number(&NEXT_CATALOG_ID, 1 << 40) => [];
     an_excision_leaves_rows_without_parents: |lake| lake.retain_from(16).excise_before(16) => [];
     an_expired_lease_and_an_old_checkpoint_hold_nothing:

@@ -61,6 +61,8 @@ cases! {
         |lake| lake.put(&extension_row(0, "{\"next_id\":2}")).put(&extension_row(2, "{}")) => ["P1 counter_behind"];
     a_latest_snapshot_that_would_reissue_a_file_id_is_behind:
         |lake| lake.change(&[16], |row: &mut Snapshot| row.next_file_id = Some(6)) => ["P0 snapshot_next_ids_behind"];
+    an_extension_table_without_its_marker_starts_again_at_1: |lake| lake.put(&extension_row(2, "{}")) => ["P1 counter_behind"];
+    a_table_with_row_ids_and_no_statistics_is_a_warning: |lake| lake.remove_all::<TableStats>(&[5]) => ["P2 next_row_id_behind orders"];
     a_next_row_id_inside_a_file_is_behind:
         |lake| lake.change(&[5], |row: &mut TableStats| row.next_row_id = Some(1699)) => ["P0 next_row_id_behind orders"];
 

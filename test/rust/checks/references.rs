@@ -52,6 +52,11 @@ cases! {
     a_setting_of_an_unknown_table_dangles:
         |lake| lake.put(&Metadata { key: "k".into(), scope: Some("table".into()), scope_id: Some(70), ..Default::default() })
         => ["P1 reference_dangling"];
+    a_name_mapping_to_an_unknown_column_dangles:
+        |lake| {
+            lake.add(|_, mapping_id| ColumnMapping { mapping_id, table_id: 5, ..Default::default() });
+            lake.put(&NameMapping { mapping_id: 9, target_field_id: Some(8), ..Default::default() })
+        } => ["P1 reference_dangling"];
     a_file_with_an_unknown_mapping_dangles:
         |lake| lake.change_file(5, 3, |file| file.mapping_id = Some(2)) => ["P1 reference_dangling orders 9.."];
 
