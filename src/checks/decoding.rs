@@ -41,6 +41,7 @@ static KEY_VALUE_MISMATCH: Check = Check {
     id: "key_value_mismatch",
     rule: "The parts of a key equal the fields of its value.",
     impact: "RockLake finds the row under one id and reports another, so lookups and listings disagree.",
+    repair: Some((Group::Indexes, "restore_from_copy")),
     ..DECODING
 };
 

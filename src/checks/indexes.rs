@@ -101,7 +101,8 @@ impl FileIndex {
         // Where a stray is a file's only entry, either it or the row may be the true one.
         let mut in_doubt = BTreeSet::new();
         for Stray { finding, position, is_copy, is_exact } in strays {
-            let can_go = position.is_some_and(|position| is_exact || is_copy && is_indexed[position]);
+            let can_go = finding.check.repair.is_some()
+                && position.is_some_and(|position| is_exact || is_copy && is_indexed[position]);
             in_doubt.extend(position.filter(|_| !can_go));
             let (edit, key) =
                 (finding.key.clone().filter(|_| can_go).map(Edit::Delete), finding.key.as_deref().map(key_text));
