@@ -171,6 +171,6 @@ fn scrub(text: &str, secrets: &[String]) -> String {
     let code = text.split_once("<Code>").and_then(|(_, rest)| rest.split_once('<')).map(|(code, _)| code);
     let before_body = text.split('<').next().unwrap_or(text);
     let words = before_body.split_whitespace().map(|word| word.split('?').next().unwrap_or(word));
-    let short = words.chain(code).collect::<Vec<_>>().join(" ");
+    let short = words.filter(|word| !word.contains("Signature=")).chain(code).collect::<Vec<_>>().join(" ");
     secrets.iter().fold(short, |text, secret| text.replace(secret, "<redacted>"))
 }

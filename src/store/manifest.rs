@@ -63,8 +63,12 @@ impl Manifest {
     /// The inner error completes a sentence that starts with the manifest's name.
     pub async fn read(store: &Store, file: &Numbered) -> Result<Result<Self, String>> {
         let path = &file.object.location;
-        let bytes = store.get(path, None).await?;
-        let bytes = bytes.ok_or_else(|| Error::Superseded(store.root().at(path.clone()).to_string()))?;
+        let Some(bytes) = store.get(path, None).await? else {
+            return Err(match Self::list(store).await?.iter().any(|listed| listed.id == file.id) {
+                true => store.listed_but_absent(path),
+                false => Error::Superseded(store.root().at(path.clone()).to_string()),
+            });
+        };
         let Some(format) = bytes.first_chunk().copied().map(u16::from_be_bytes) else {
             return Ok(Err("is empty".into()));
         };
