@@ -2,6 +2,7 @@
 
 import json
 import re
+from dataclasses import replace
 from email.utils import formatdate
 
 import pytest
@@ -174,7 +175,8 @@ def test_azure_urls_read_through_the_same_path(db, bucket, demo, url):
 
     def list_as_azure(request):
         if request.kind != "LIST":
-            return None
+            # moto takes a signature that happens to hold four slashes for the name of another AWS service.
+            return bucket.proxy.forward(replace(request, headers=request.headers | {"authorization": "moto wants one"}))
         files = {f"lake/{path.relative_to(demo)}": path.stat() for path in demo.rglob("*") if path.is_file()}
         blobs = [
             f"<Blob><Name>{name}</Name><Properties><Last-Modified>{formatdate(file.st_mtime, usegmt=True)}"
