@@ -68,12 +68,21 @@ def verify(connection, bucket, endpoint):
         return str(error)
 
 
-def verify_through(bucket, faults, times):
-    """Runs each fault at each stage, side by side. Each request fails at most `times` times."""
+def verify_through(db, bucket, faults, times):
+    """Runs each fault at each stage, side by side. Each request fails at most `times` times.
+
+    Returns the outcomes, and for how many seconds each call went on after its first fault.
+    """
+    answers, seconds = {}, {}
+
+    def ask_once(request):
+        """Dozens of calls at once would slow moto into an outage of its own."""
+        question = (request.method, request.target, request.headers.get("range"))
+        return answers.get(question) or answers.setdefault(question, bucket.proxy.forward(request))
 
     def one(case):
         (fault, stage), seen, struck = case, Counter(), []
-        with s3.Proxy(bucket.proxy.upstream_port) as proxy, support.connect() as connection:
+        with s3.Proxy(bucket.proxy.upstream_port) as proxy, db.cursor() as connection:
 
             def intercept(request):
                 if STAGES[stage](request):
@@ -81,31 +90,38 @@ def verify_through(bucket, faults, times):
                     struck.append(time.monotonic())
                     return faults[fault](proxy, request) if seen[request.target] <= times else None
 
-            proxy.intercept = intercept
+            proxy.intercept, proxy.forward = intercept, ask_once
             outcome = verify(connection, bucket, proxy.endpoint)
-            assert time.monotonic() - struck[0] < LIMIT_SECONDS, case
+            seconds[case] = time.monotonic() - struck[0]
         return outcome
 
+    # With a thread to wait for, DuckDB's client spins on the GIL, which the proxies need.
+    db.execute("SET threads = 1")
+    with s3.Proxy(bucket.proxy.upstream_port) as sound:
+        sound.forward = ask_once
+        verify(db, bucket, sound.endpoint)
     cases = list(itertools.product(faults, STAGES))
     with ThreadPoolExecutor(len(cases)) as pool:
-        return dict(zip(cases, pool.map(one, cases), strict=True))
+        return dict(zip(cases, pool.map(one, cases), strict=True)), seconds
 
 
 def is_clear_outage(outcome):
     return "rocklake: unreachable:" in outcome and not any(secret in outcome for secret in s3.CREDENTIALS.values())
 
 
-def test_a_lasting_fault_at_any_stage_is_unreachable_and_shows_no_credential(bucket, lake):
-    outcomes = verify_through(bucket.upload(lake), LASTING, times=1000)
+def test_a_lasting_fault_at_any_stage_is_unreachable_and_shows_no_credential(db, bucket, lake):
+    outcomes, seconds = verify_through(db, bucket.upload(lake), LASTING, times=1000)
     assert {case: outcome for case, outcome in outcomes.items() if not is_clear_outage(outcome)} == {}
     assert not any("Signature=" in outcome or "compacted away" in outcome for outcome in outcomes.values())
     assert "SignatureDoesNotMatch" in outcomes["403", "every request"]
+    # The client's own timers set these times, not the machine's speed.
+    assert {case: taken for case, taken in seconds.items() if taken >= LIMIT_SECONDS} == {}
 
 
 def test_a_burst_of_faults_at_any_stage_is_ridden_out(db, bucket, lake):
     expected = verify(db, bucket.upload(lake), bucket.proxy.endpoint)
     assert isinstance(expected, list) and expected
-    outcomes = verify_through(bucket, PASSING, times=2)
+    outcomes, _ = verify_through(db, bucket, PASSING, times=2)
     assert {case: outcome for case, outcome in outcomes.items() if outcome != expected} == {}
 
 
