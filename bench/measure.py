@@ -11,7 +11,7 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -45,6 +45,8 @@ class Cost:
     cpu_seconds: float
     peak_mib: float
     output: str
+    # Without the start and end of the process, where that is known.
+    call_seconds: float
 
 
 def run(command: Sequence[str | Path]) -> Cost:
@@ -59,7 +61,7 @@ def run(command: Sequence[str | Path]) -> Cost:
     if status:
         sys.exit(f"{' '.join(map(str, command))} failed:\n{output}")
     peak = usage.ru_maxrss / (MIB if sys.platform == "darwin" else 1024)
-    return Cost(seconds, usage.ru_utime + usage.ru_stime, peak, output.strip())
+    return Cost(seconds, usage.ru_utime + usage.ru_stime, peak, output.strip(), seconds)
 
 
 @dataclass(frozen=True)
@@ -87,12 +89,20 @@ class Bench:
             statistics.median(cost.cpu_seconds for cost in costs),
             max(cost.peak_mib for cost in costs),
             costs[-1].output,
+            statistics.median(cost.call_seconds for cost in costs),
         )
 
     def sql(self, query: str) -> Cost:
         extension = literal(self.build / "rocklake_doctor.duckdb_extension")
-        script = f"SET autoinstall_known_extensions = false; LOAD {extension}; {query}"
-        return self.median(lambda: run([SHELL, "-unsigned", "-list", "-noheader", "-c", script]))
+        script = f"""SET autoinstall_known_extensions = false; LOAD {extension}; SET VARIABLE started = epoch_us(now());
+            {query}; SELECT epoch_us(now()) - getvariable('started')"""
+
+        def once() -> Cost:
+            cost = run([SHELL, "-unsigned", "-list", "-noheader", "-c", script])
+            output, _, microseconds = cost.output.rpartition("\n")
+            return replace(cost, output=output, call_seconds=int(microseconds) / 1e6)
+
+        return self.median(once)
 
     def floor(self, lake: Lake) -> Cost:
         return self.median(lambda: run([self.build / "lake", "floor", self.ready(lake)]))

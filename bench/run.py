@@ -41,8 +41,9 @@ class Targets:
     def extra_mib(self, cost: Cost) -> float:
         return cost.peak_mib - self.idle.peak_mib
 
-    def call_seconds(self, cost: Cost) -> float:
-        return cost.seconds - self.idle.seconds
+    def judge_memory(self, lake: Lake, cost: Cost) -> None:
+        limit, extra = 512 if lake.tables > 2000 else 128, self.extra_mib(cost)
+        self.judge(f"  at most {limit} MiB above idle DuckDB", f"{extra:.0f} MiB", extra <= limit)
 
     def verified(self, lake: Lake) -> Cost:
         return self.local(lake, verify_query("catalog := getvariable('place'), files := 'none'"))
@@ -52,14 +53,12 @@ class Targets:
             ours, floor = self.verified(lake), self.floor(lake)
             rows = json.loads(floor.output)["rows"]
             self.show(f"verify {lake.name}: {rows:,} rows, {lake.mebibytes():.0f} MiB", ours)
-            ratio = self.call_seconds(ours) / floor.seconds
+            ratio = ours.call_seconds / floor.seconds
             self.judge("  within 1.3x of the floor", f"{ratio:.2f}x of {floor.seconds:.3f} s", ratio <= 1.3)
-            limit = 512 if lake.tables > 2000 else 128
-            extra = self.extra_mib(ours)
-            self.judge(f"  at most {limit} MiB above idle DuckDB", f"{extra:.0f} MiB", extra <= limit)
+            self.judge_memory(lake, ours)
         for family in self.families:
             for smaller, larger in zip(family, family[1:], strict=False):
-                growth = self.call_seconds(self.verified(larger)) / self.call_seconds(self.verified(smaller))
+                growth = self.verified(larger).call_seconds / self.verified(smaller).call_seconds
                 self.judge(f"verify {larger.name}: at most 12x {smaller.name}", f"{growth:.1f}x", growth <= 12)
 
     def rocklake(self) -> None:
@@ -82,7 +81,7 @@ class Targets:
         for call in [*calls, f"scan('t/{TABLE_ID}/'"]:
             for family in self.families:
                 query = f"FROM rocklake_{call}, catalog := getvariable('place'))"
-                times = [self.call_seconds(self.local(lake, query)) * 1000 for lake in family]
+                times = [self.local(lake, query).call_seconds * 1000 for lake in family]
                 figure = ", ".join(f"{time:.0f}" for time in times)
                 self.judge(f"{call}) from {family[0].name} up: under 200 ms", f"{figure} ms", max(times) < 200)
 
@@ -94,7 +93,7 @@ class Targets:
             ours, floor = self.local(lake, query), self.floor(lake)
             if int(ours.output.partition("|")[0]) != json.loads(floor.output)["rows"]:
                 sys.exit(f"slatedb_scan and SlateDB's own reader disagree about the rows of {lake.name}")
-            ratio = self.call_seconds(ours) / floor.seconds
+            ratio = ours.call_seconds / floor.seconds
             self.judge(
                 f"slatedb_scan {lake.name}: within 1.3x of the floor",
                 f"{ratio:.2f}x: {ours.seconds:.2f} s",
@@ -117,6 +116,7 @@ class Targets:
             figure = f"{ours.seconds:.2f} s of {allowed:.2f} s"
             self.judge(f"verify {lake.name}: 1.5x local time plus 1 s", figure, ours.seconds <= allowed)
             self.judge("  at most 2 requests per MiB plus 100", f"{count} of {limit}", count <= limit)
+            self.judge_memory(lake, ours)
         with self.bench.on_s3(WAL_ONLY) as (place, _):
             seconds = self.bench.sql(f"FROM rocklake_get('sys/epoch', {place})").seconds
         self.judge("4,000 WAL files open in 5 s", f"{seconds:.2f} s", seconds <= 5)

@@ -56,12 +56,9 @@ pub fn verify_open(catalog: &Catalog, options: &Options) -> Result<Outcome> {
     call.set_stage("reading definitions");
     let reading = Scope::new(options, window, header.latest, only);
     let mut first_report = Report::new(&reading);
-    let (held, objects) = std::thread::scope(|threads| {
-        let objects = threads.spawn(|| catalog.database.check_objects());
-        (Held::read(catalog, &reading, &mut first_report), objects.join())
-    });
-    objects.unwrap_or_else(|panic| Err(Error::from_panic(&*panic)))?;
-    let (held, file_check) = (held?, FileCheck::prepare(catalog, options)?);
+    let read_held = || Held::read(catalog, &reading, &mut first_report);
+    let (held, ()) = Call::side_by_side(read_held, || catalog.database.check_objects())?;
+    let file_check = FileCheck::prepare(catalog, options)?;
     let model = Model::new(header, held, window, only.unwrap_or(header.latest), file_check.data_path());
     reject_unknown_tables(catalog, &model, options)?;
 

@@ -18,7 +18,9 @@ pub struct RepairNote {
     pub mends: Vec<String>,
 }
 
+/// Packed, since there is about one for each data file.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[repr(C, packed)]
 pub(super) struct TableIntent {
     pub table_id: u64,
     pub snapshot: u64,

@@ -3,6 +3,7 @@
 use std::future::Future;
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
+use std::thread::ScopedJoinHandle;
 use std::time::{Duration, Instant};
 
 use tokio::runtime::{Builder, Handle};
@@ -136,12 +137,23 @@ impl Call {
         let shares: Vec<_> = std::thread::scope(|scope| {
             let helpers: Vec<_> = (1..threads.min(items.len())).map(|_| scope.spawn(worker)).collect();
             let own = worker();
-            let joined = helpers.into_iter().map(|helper| helper.join());
-            joined.map(|share| share.unwrap_or_else(|panic| Err(Error::from_panic(&*panic)))).chain([own]).collect()
+            helpers.into_iter().map(joined).chain([own]).collect()
         });
         let mut done: Vec<_> = shares.into_iter().collect::<Result<Vec<_>>>()?.into_iter().flatten().collect();
         done.sort_by_key(|(index, _)| *index);
         Ok(done.into_iter().map(|(_, result)| result).collect())
+    }
+
+    /// Runs two jobs at once.
+    pub fn side_by_side<A, B: Send>(
+        own: impl FnOnce() -> Result<A>,
+        other: impl FnOnce() -> Result<B> + Send,
+    ) -> Result<(A, B)> {
+        std::thread::scope(|scope| {
+            let helper = scope.spawn(other);
+            let (own, other) = (own(), joined(helper));
+            Ok((own?, other?))
+        })
     }
 
     /// Each thread holds read-ahead buffers, so the cap bounds memory on large machines.
@@ -169,4 +181,8 @@ impl Call {
     pub(super) fn count_bytes(&self, bytes: usize) {
         self.control.bytes_read.fetch_add(bytes as u64, Ordering::Relaxed);
     }
+}
+
+fn joined<T>(thread: ScopedJoinHandle<Result<T>>) -> Result<T> {
+    thread.join().unwrap_or_else(|panic| Err(Error::from_panic(&*panic)))
 }

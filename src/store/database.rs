@@ -10,8 +10,8 @@ use super::damage::DamageLog;
 use super::sst::{OpenSst, SstFault};
 use super::wal::{Memtable, Replay, mixed_encryption};
 use super::{
-    Damage, DamageKind, EncryptionKey, KeyRange, Manifest, Numbered, OnDamage, OwnedRow, Scan, Sealing, Sst, Store,
-    WalFile, sst_paths,
+    Call, Damage, DamageKind, EncryptionKey, KeyRange, Manifest, Numbered, OnDamage, OwnedRow, Scan, Sealing, Sst,
+    Store, WalFile, sst_paths,
 };
 use crate::error::{Error, Result};
 
@@ -42,6 +42,13 @@ pub struct Database {
 /// `Ok(Err(..))` lists the faults of a database that has no readable manifest.
 type Opened = Result<Result<Database, Vec<Damage>>>;
 
+/// Whether a file's index is worth keeping after its reader is done.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Reuse {
+    Likely,
+    Unlikely,
+}
+
 impl Database {
     /// Opens the database at the store's root. Any damage met now or later is an error.
     pub fn open(store: &Store, key: Option<&EncryptionKey>) -> Result<Self> {
@@ -61,24 +68,24 @@ impl Database {
                 store.root()
             )));
         }
-        let compacted = store.directory("compacted");
-        let ((replay, wal_files), sst_files) =
-            call.wait(async { futures::try_join!(Replay::read(store, &manifest, key), store.list(&compacted)) })?;
         let mut database = Self {
             store: store.clone(),
             key: key.cloned(),
             sealing: Sealing::Plain,
-            runs: call.wait(runs_of(store, &manifest, &sst_files))?,
             manifest,
+            runs: Vec::new(),
             memtable: Memtable::default(),
             damage,
             recent: Mutex::default(),
             manifest_files,
-            wal_files,
-            sst_files,
-            replayed: replay.files.clone(),
+            wal_files: Vec::new(),
+            sst_files: Vec::new(),
+            replayed: Vec::new(),
         };
-        database.confirm_key_ranges()?;
+        let read_wal = || call.wait(Replay::read(store, &database.manifest, key));
+        let ((replay, wal_files), (runs, sst_files)) = Call::side_by_side(read_wal, || database.read_runs())?;
+        (database.runs, database.sst_files) = (runs, sst_files);
+        (database.replayed, database.wal_files) = (replay.files.clone(), wal_files);
         database.settle_sealing()?;
         if let Some(problem) = database.manifest_contradiction(replay.newest_skipped.as_ref())? {
             let object = store.root().at(database.manifest.object.location.clone());
@@ -92,24 +99,27 @@ impl Database {
         Ok(Ok(database))
     }
 
-    /// A scan passes over files by the manifest's word, so a file that contradicts it could hold any key.
-    fn confirm_key_ranges(&mut self) -> Result<()> {
-        let files = self
-            .runs
-            .iter()
-            .flat_map(|run| run.iter().enumerate().map(|(at, sst)| (sst, at == 0 || at + 1 == run.len())));
+    /// Also returns the listing of the SSTs on storage.
+    fn read_runs(&self) -> Result<(Vec<Vec<Sst>>, Vec<ObjectMeta>)> {
+        let (store, call) = (&self.store, self.store.call());
+        let listed = call.wait(store.list(&store.directory("compacted")))?;
+        let mut runs = call.wait(runs_of(store, &self.manifest, &listed))?;
+        let files =
+            runs.iter().flat_map(|run| run.iter().enumerate().map(|(at, sst)| (sst, at == 0 || at + 1 == run.len())));
         // Nearly every call goes on to read the ends of each run.
         let confirm = |&(sst, is_end): &(&Sst, bool)| match is_end {
             true => self.open_and_keep(sst).map(Result::err),
-            false => sst.confirm(&self.store).map(Result::err),
+            false => sst.confirm(store).map(Result::err),
         };
-        let faults = self.store.call().parallel_on(CONCURRENT_FILES, &files.collect::<Vec<_>>(), confirm)?;
-        for (sst, fault) in self.runs.iter_mut().flatten().zip(faults) {
+        let threads = if store.root().is_local() { Call::threads() } else { CONCURRENT_FILES };
+        let faults = call.parallel_on(threads, &files.collect::<Vec<_>>(), confirm)?;
+        // A scan passes over files by the manifest's word, so a file that contradicts it could hold any key.
+        for (sst, fault) in runs.iter_mut().flatten().zip(faults) {
             if let Some(SstFault::Misdescribed) = fault {
                 sst.keys = KeyRange::all();
             }
         }
-        Ok(())
+        Ok((runs, listed))
     }
 
     /// Nothing records that a database is encrypted, so its oldest readable rows decide.
@@ -180,8 +190,12 @@ impl Database {
     }
 
     /// `None` means that the file is damaged and that this was recorded.
-    pub(super) fn open_sst(&self, sst: &Sst) -> Result<Option<Arc<OpenSst>>> {
-        let fault = match self.open_and_keep(sst)? {
+    pub(super) fn open_sst(&self, sst: &Sst, reuse: Reuse) -> Result<Option<Arc<OpenSst>>> {
+        let opened = match reuse {
+            Reuse::Likely => self.open_and_keep(sst)?,
+            Reuse::Unlikely => sst.open(&self.store, self.key.as_ref())?,
+        };
+        let fault = match opened {
             Ok(open) if open.sealing == self.sealing => return Ok(Some(open)),
             Ok(open) => SstFault::SealedOtherwise(open.sealing),
             Err(fault) => fault,

@@ -1,5 +1,6 @@
 //! What a scan does not touch but the server depends on: each SST's filter and statistics.
 
+use super::database::Reuse;
 use super::sst::SstFault;
 use super::sst_format::checked;
 use super::{Damage, DamageKind, Database, Sst};
@@ -16,7 +17,7 @@ impl Database {
     }
 
     fn check_sst(&self, sst: &Sst) -> Result<()> {
-        let Some(open) = self.open_sst(sst)? else { return Ok(()) };
+        let Some(open) = self.open_sst(sst, Reuse::Likely)? else { return Ok(()) };
         let (store, mut sound) = (self.store(), true);
         for section in [&open.layout.filter, &open.layout.statistics].into_iter().filter(|section| !section.is_empty())
         {

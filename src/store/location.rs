@@ -152,6 +152,10 @@ impl Location {
         &self.origin
     }
 
+    pub fn is_local(&self) -> bool {
+        self.origin == Origin::Local
+    }
+
     pub fn path(&self) -> &Path {
         &self.path
     }

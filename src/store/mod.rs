@@ -9,6 +9,7 @@ mod cross_check;
 mod damage;
 mod database;
 mod flatbuffer;
+mod index;
 mod integrity;
 mod location;
 mod manifest;

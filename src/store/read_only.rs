@@ -1,6 +1,7 @@
 //! The store that every read goes through. It has no way to write, and no request waits forever.
 
 use std::future::Future;
+use std::io::{Read, Seek, SeekFrom};
 use std::ops::Range;
 use std::time::Duration;
 
@@ -11,7 +12,7 @@ use object_store::path::Path;
 use object_store::{GetOptions, GetResultPayload, ObjectMeta, ObjectStoreExt};
 
 use super::client::Client;
-use super::{Call, Location, Origin, StorageOptions};
+use super::{Call, Location, StorageOptions};
 use crate::error::{Error, Result};
 
 /// The longest a store may stay silent, whatever its own timeouts were set to.
@@ -64,23 +65,31 @@ impl Store {
         self.permit(path)?;
         let request = self.client.objects.get_opts(path, GetOptions::new().with_range(range));
         let Some(response) = self.unless_absent(path, request).await? else { return Ok(None) };
-        let bytes = if matches!(response.payload, GetResultPayload::File(..)) {
-            self.bounded(path, response.bytes()).await?
-        } else {
-            let expected = response.range.end - response.range.start;
-            let mut body = Vec::with_capacity(expected.min(1 << 26) as usize);
-            self.drain(path, response.into_stream(), |chunk| {
-                body.extend_from_slice(&chunk);
-                Ok(())
-            })
-            .await?;
-            if body.len() as u64 != expected {
-                return Err(self.failure(path, &std::io::Error::other("the response was cut short")));
+        let (start, expected) = (response.range.start, response.range.end - response.range.start);
+        // Allocated here, since each of the many I/O threads would hold on to the largest buffer that it ever made.
+        let mut body = Vec::with_capacity(expected.min(1 << 26) as usize);
+        match response.payload {
+            GetResultPayload::File(mut file, _) => {
+                let read = tokio::task::spawn_blocking(move || {
+                    file.seek(SeekFrom::Start(start))?;
+                    file.take(expected).read_to_end(&mut body).map(|_| body)
+                });
+                let outcome = self.bounded(path, async { Ok(read.await?) }).await?;
+                body = outcome.map_err(|cause| self.failure(path, &cause))?;
             }
-            body.into()
-        };
-        self.call.count_bytes(bytes.len());
-        Ok(Some(bytes))
+            GetResultPayload::Stream(chunks) => {
+                self.drain(path, chunks, |chunk| {
+                    body.extend_from_slice(&chunk);
+                    Ok(())
+                })
+                .await?
+            }
+        }
+        if body.len() as u64 != expected {
+            return Err(self.failure(path, &std::io::Error::other("the response was cut short")));
+        }
+        self.call.count_bytes(body.len());
+        Ok(Some(body.into()))
     }
 
     pub async fn head(&self, path: &Path) -> Result<Option<ObjectMeta>> {
@@ -116,7 +125,7 @@ impl Store {
 
     /// A path through a plain file has nothing below it, as in a bucket.
     fn is_local_non_directory(&self, prefix: &Path) -> bool {
-        *self.root.origin() == Origin::Local
+        self.root.is_local()
             && std::fs::metadata(format!("/{prefix}"))
                 .map_or_else(|cause| cause.kind() == std::io::ErrorKind::NotADirectory, |entry| !entry.is_dir())
     }

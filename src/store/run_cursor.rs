@@ -8,15 +8,19 @@ use bytes::Bytes;
 use tokio::task::JoinHandle;
 
 use super::block::BlockCursor;
+use super::database::Reuse;
+use super::index::Index;
 use super::sst::{OpenSst, SstFault};
-use super::sst_format::{Index, Tail};
-use super::{Database, KeyRange, Origin, Sst};
+use super::sst_format::Tail;
+use super::{Database, KeyRange, Location, Sst};
 use crate::error::{Error, Result};
 
 /// The first request is small, so that `LIMIT 10` is quick; the rest are large, so that requests are few.
 const FIRST_REQUEST_BYTES: u64 = 256 << 10;
 /// What one scan keeps on its way, divided among its runs by size, since that is how fast each is used up.
 const BYTES_AHEAD: u64 = 4 << 20;
+/// Verify has some fifty runs open at once, each with up to three requests in memory.
+const WIDEST_REQUEST_BYTES: u64 = 1 << 20;
 /// A disk has little latency to hide.
 const LOCAL_BYTES_AHEAD: u64 = 1 << 20;
 
@@ -27,11 +31,17 @@ struct ReadAhead {
 }
 
 impl ReadAhead {
-    fn new(origin: &Origin, share: f64) -> Self {
-        let whole = if *origin == Origin::Local { LOCAL_BYTES_AHEAD } else { BYTES_AHEAD };
+    fn new(root: &Location, share: f64) -> Self {
+        let whole = if root.is_local() { LOCAL_BYTES_AHEAD } else { BYTES_AHEAD };
         let own = (whole as f64 * share) as u64;
         let request_bytes = (own / 2).max(whole / 8);
         Self { request_bytes, requests: if own >= 2 * request_bytes { 2 } else { 1 } }
+    }
+
+    /// A small run can hold most of a key range, and is then used up faster than its size suggests.
+    fn widen(&mut self) {
+        self.request_bytes = (self.request_bytes * 2).min(WIDEST_REQUEST_BYTES).max(self.request_bytes);
+        self.requests = 2;
     }
 }
 
@@ -54,7 +64,7 @@ impl<'db> RunCursor<'db> {
             let mut cursor = Self {
                 database,
                 range: range.clone(),
-                ahead: ReadAhead::new(database.store().root().origin(), size(run) / total),
+                ahead: ReadAhead::new(database.store().root(), size(run) / total),
                 upcoming: files.into_iter(),
                 file: None,
                 block: BlockCursor::default(),
@@ -85,10 +95,12 @@ impl<'db> RunCursor<'db> {
 
     fn next_file(&mut self) -> Result<()> {
         self.block.clear();
-        self.file = None;
+        self.ahead = self.file.take().map_or(self.ahead, |file| file.ahead);
         for sst in self.upcoming.by_ref() {
-            if let Some(open) = self.database.open_sst(sst)? {
-                let range = self.range.intersect(&sst.keys);
+            let range = self.range.intersect(&sst.keys);
+            // No other range has keys in a file that this one covers.
+            let reuse = if range == sst.keys { Reuse::Unlikely } else { Reuse::Likely };
+            if let Some(open) = self.database.open_sst(sst, reuse)? {
                 self.file = Some(FileReader::new(self.database, sst, open, range, self.ahead)?);
                 break;
             }
@@ -113,7 +125,8 @@ struct FileReader<'db> {
     sst: &'db Sst,
     open: Arc<OpenSst>,
     range: KeyRange,
-    /// Only the blocks at the ends of the range can hold rows outside it.
+    /// The blocks that hold no rows outside the range.
+    inner: Range<usize>,
     at_edge: bool,
     unread: Range<usize>,
     unrequested: Range<usize>,
@@ -130,10 +143,7 @@ impl<'db> FileReader<'db> {
         range: KeyRange,
         ahead: ReadAhead,
     ) -> Result<Self> {
-        let index = index_of(&open)?;
-        // Versions of the first key may begin in the block before the one that it opens.
-        let first = index.blocks_before(&range.start).saturating_sub(1);
-        let end = range.end.as_ref().map_or(index.len(), |end| index.blocks_before(end));
+        let (blocks, inner) = index_of(&open)?.blocks_of(&range);
         let received = open.whole_file.clone();
         let mut reader = Self {
             database,
@@ -141,8 +151,9 @@ impl<'db> FileReader<'db> {
             open,
             range,
             at_edge: true,
-            unread: first..end,
-            unrequested: if received.is_some() { end..end } else { first..end },
+            inner,
+            unrequested: if received.is_some() { 0..0 } else { blocks.clone() },
+            unread: blocks,
             ahead,
             requests: VecDeque::new(),
             received,
@@ -174,7 +185,7 @@ impl<'db> FileReader<'db> {
         while let Some(block) = self.unread.next() {
             self.database.store().call().check()?;
             let index = index_of(&self.open)?;
-            self.at_edge = self.unread.is_empty() || index.first_key(block) < self.range.start.as_slice() || block == 0;
+            self.at_edge = !self.inner.contains(&block);
             let Some(stored) = self.stored_block(index.bytes_of(block))? else {
                 self.database.lose(self.sst, SstFault::Missing, self.sst.keys.clone())?;
                 return Ok(false);
@@ -194,8 +205,11 @@ impl<'db> FileReader<'db> {
         if let Some(stored) = self.received.as_ref().and_then(|received| received.slice(&wanted)) {
             return Ok(Some(stored));
         }
-        self.received = None;
+        let is_under_way = self.received.take().is_some();
         let Some(mut request) = self.requests.pop_front() else { return Ok(None) };
+        if is_under_way && !request.task.is_finished() && !self.database.store().root().is_local() {
+            self.ahead.widen();
+        }
         let answer = async { (&mut request.task).await.map_err(|cause| Error::Internal(cause.to_string()))? };
         let Some(bytes) = self.database.store().call().wait(answer)? else { return Ok(None) };
         for _ in self.requests.len()..self.ahead.requests {
@@ -206,8 +220,7 @@ impl<'db> FileReader<'db> {
 
     fn lose_block(&self, block: usize, problem: &str) -> Result<()> {
         let index = index_of(&self.open)?;
-        let end = (block + 1 < index.len()).then(|| [index.first_key(block + 1), &[0]].concat());
-        let keys = KeyRange { start: index.first_key(block).to_vec(), end }.intersect(&self.sst.keys);
+        let keys = index.keys_around(block).intersect(&self.sst.keys);
         let problem = format!("has a block ({block}, at byte {}) that {problem}", index.bytes_of(block).start);
         self.database.lose(self.sst, SstFault::Corrupt(problem), keys)
     }

@@ -8,7 +8,8 @@ use object_store::ObjectMeta;
 use object_store::path::Path;
 use slatedb::manifest::{SsTableInfo, SsTableView};
 
-use super::sst_format::{Index, Layout, Tail};
+use super::index::Index;
+use super::sst_format::{Layout, Tail};
 use super::{EncryptionKey, KeyRange, Sealing, Store};
 use crate::error::Result;
 

@@ -9,7 +9,8 @@ use bytes::Bytes;
 use slatedb::config::CompressionCodec;
 use slatedb::manifest::SsTableInfo;
 
-use super::flatbuffer::{Table, Tables};
+use super::flatbuffer::Table;
+use super::index::Index;
 use super::{EncryptionKey, Sealing};
 
 const FOOTER_BYTES: usize = 10;
@@ -97,7 +98,10 @@ impl Layout {
 
     /// Checks, decrypts and decompresses one stored block.
     pub fn unpack(&self, stored: Bytes, key: Option<&EncryptionKey>) -> Result<Bytes, &'static str> {
-        let mut block = checked(stored).ok_or("fails its checksum")?;
+        self.decode(checked(stored).ok_or("fails its checksum")?, key)
+    }
+
+    fn decode(&self, mut block: Bytes, key: Option<&EncryptionKey>) -> Result<Bytes, &'static str> {
         if let Some(key) = key {
             block = key.decrypt(&block).ok_or("does not decrypt")?.into();
         }
@@ -117,8 +121,8 @@ impl Layout {
     /// Reads the index, and learns from it how the file is sealed. Under an unknown key there is none.
     pub fn read_index(&self, tail: &Tail, key: Option<&EncryptionKey>) -> Result<(Sealing, Option<Index>), String> {
         let stored = tail.slice(&self.index).ok_or("has an index outside the file")?;
-        checked(stored.clone()).ok_or("has an index that fails its checksum")?;
-        let attempt = |key| Index::parse(self.unpack(stored.clone(), key).ok()?, self.data_end());
+        let stored = checked(stored).ok_or("has an index that fails its checksum")?;
+        let attempt = |key| Index::parse(&self.decode(stored.clone(), key).ok()?, self.data_end());
         if let Some(index) = key.and_then(|key| attempt(Some(key))) {
             return Ok((Sealing::Encrypted, Some(index)));
         }
@@ -130,65 +134,4 @@ impl Layout {
 pub(super) fn checked(stored: Bytes) -> Option<Bytes> {
     let (data, checksum) = stored.split_last_chunk::<4>()?;
     (crc32fast::hash(data) == u32::from_be_bytes(*checksum)).then(|| stored.slice(..data.len()))
-}
-
-/// Where each data block lies, and a key at or before its first row. It is checked once, and then read in place.
-pub(super) struct Index {
-    bytes: Bytes,
-    len: usize,
-    data_end: u64,
-}
-
-impl Index {
-    fn parse(bytes: Bytes, data_end: u64) -> Option<Self> {
-        let entries = entries_of(&bytes)?;
-        let mut next = data_end;
-        for position in (0..entries.len).rev() {
-            let entry = entries.get(position)?;
-            entry.bytes(1).and(entry.number::<4>(2))?;
-            next = start_of(entry).filter(|&start| start <= next)?;
-        }
-        (next == 0).then_some(Self { len: entries.len, bytes, data_end })
-    }
-
-    fn entry(&self, block: usize) -> Option<Table<'_>> {
-        entries_of(&self.bytes).filter(|entries| block < entries.len)?.get(block)
-    }
-
-    pub fn len(&self) -> usize {
-        self.len
-    }
-
-    pub fn memory(&self) -> usize {
-        self.bytes.len()
-    }
-
-    pub fn bytes_of(&self, block: usize) -> Range<u64> {
-        let [start, next] = [block, block + 1].map(|at| self.entry(at).and_then(start_of).unwrap_or(self.data_end));
-        // An aligned block records its own length, since padding follows it.
-        let len = self.entry(block).and_then(|entry| entry.number(2)).map(u32::from_le_bytes).filter(|&len| len > 0);
-        start..len.map_or(next, |len| next.min(start.saturating_add(len.into())))
-    }
-
-    pub fn first_key(&self, block: usize) -> &[u8] {
-        self.entry(block).and_then(|entry| entry.bytes(1)).unwrap_or_default()
-    }
-
-    /// The number of blocks whose first key is below `key`.
-    pub fn blocks_before(&self, key: &[u8]) -> usize {
-        let (mut low, mut high) = (0, self.len());
-        while low < high {
-            let middle = low.midpoint(high);
-            if self.first_key(middle) < key { low = middle + 1 } else { high = middle }
-        }
-        low
-    }
-}
-
-fn entries_of(index: &[u8]) -> Option<Tables<'_>> {
-    Table::root(index)?.tables(0)
-}
-
-fn start_of(entry: Table) -> Option<u64> {
-    entry.number(0).map(u64::from_le_bytes)
 }

@@ -9,7 +9,7 @@ use crate::catalog::{Catalog, Lifetime, paths};
 use crate::error::{Error, Result};
 use crate::files::{Listing, Lookup, Names, Object, each_file};
 use crate::inspect::holds;
-use crate::store::{Location, Origin};
+use crate::store::Location;
 use crate::text::counted;
 
 #[derive(Default)]
@@ -87,7 +87,7 @@ pub(super) fn mark(catalog: &Catalog, names: &Names, listing: &Listing) -> Resul
         }
     }
     let mut unmarked = listing.unmarked(catalog.location()).peekable();
-    if unmarked.peek().is_some() && *listing.store().root().origin() == Origin::Local {
+    if unmarked.peek().is_some() && listing.store().root().is_local() {
         let marked =
             listing.objects().iter().filter(|object| object.is_marked()).map(|object| listing.location(object));
         reach.link_targets.extend(marked.filter_map(|place| Some(place.without_links()).filter(|real| *real != place)));

@@ -12,7 +12,8 @@ use std::sync::Arc;
 use fastrand::Rng;
 use foreign::{FirstByte, Format, Hex, Step};
 use object_store::local::LocalFileSystem;
-use rocklake_doctor::store::{Call, Database, KeyRange, Location, StorageOptions, Store};
+use rocklake_doctor::error::Result;
+use rocklake_doctor::store::{Call, Database, KeyRange, Location, OnDamage, StorageOptions, Store};
 use slatedb::config::CompressionCodec;
 use slatedb::{DbReader, DbReaderMode};
 use tempfile::TempDir;
@@ -71,12 +72,12 @@ fn ranges(random: &mut Rng) -> Vec<KeyRange> {
     (0..40).map(|_| range()).chain([KeyRange::all()]).collect()
 }
 
+fn store_at(call: &Call, directory: &Path) -> Result<Store> {
+    Store::open(call, Location::parse(directory.to_str().unwrap())?, &StorageOptions::new([])?)
+}
+
 fn with_database<T>(directory: &Path, look: impl FnOnce(&Database) -> T) -> T {
-    let opened = Call::unlimited(|call| {
-        let store = Store::open(call, Location::parse(directory.to_str().unwrap())?, &StorageOptions::new([])?)?;
-        Ok(look(&Database::open(&store, None)?))
-    });
-    opened.unwrap()
+    Call::unlimited(|call| Ok(look(&Database::open(&store_at(call, directory)?, None)?))).unwrap()
 }
 
 fn ours(database: &Database, range: &KeyRange) -> Rows {
@@ -173,6 +174,50 @@ fn files_that_take_several_requests_read_whole() {
         assert!(with_database(directory.path(), |database| database.ssts().any(|sst| sst.size > Some(at_least))));
         assert_readers_agree(directory.path(), Format::default(), random);
     }
+}
+
+/// One block for each of 9,000 keys: too many for the reader to keep every block's key.
+fn many_blocks(random: &mut Rng) -> TempDir {
+    let rows = (0..9_000u16).map(|row| ([key(random), row.to_be_bytes().into()].concat(), Some(vec![b'v'; 2_100])));
+    written(Format::default(), vec![write_step(rows.collect()), Step::Flush])
+}
+
+#[test]
+fn every_key_and_range_is_found_in_a_file_of_many_blocks() {
+    let random = &mut Rng::with_seed(35);
+    let directory = many_blocks(random);
+    assert_readers_agree(directory.path(), Format::default(), random);
+    with_database(directory.path(), |database| {
+        let all = ours(database, &KeyRange::all());
+        assert_eq!(all.len(), 9_000);
+        for rows in all.windows(7).take(40).chain(all.windows(7).rev().take(40)) {
+            let range = KeyRange { start: rows[0].0.clone(), end: Some(rows[6].0.clone()) };
+            assert!(ours(database, &range) == rows[..6] && ours(database, &KeyRange::only(&rows[6].0)) == rows[6..]);
+        }
+    });
+}
+
+#[test]
+fn a_bad_block_among_many_loses_only_its_rows_and_names_a_range_around_them() {
+    let directory = many_blocks(&mut Rng::with_seed(36));
+    let (sound, file) = with_database(directory.path(), |database| {
+        (ours(database, &KeyRange::all()), format!("/{}", database.ssts().next().unwrap().path))
+    });
+    let mut bytes = std::fs::read(&file).unwrap();
+    let middle = bytes.len() / 2;
+    (0..5).for_each(|step| bytes[middle + step * 2_150 * 101] ^= 1);
+    std::fs::write(&file, bytes).unwrap();
+    let read = Call::unlimited(|call| {
+        let database = Database::open_with(&store_at(call, directory.path())?, None, OnDamage::Record)?.unwrap();
+        Ok((ours(&database, &KeyRange::all()), database.damage()))
+    });
+    let (left, damage) = read.unwrap();
+    let lost: Vec<_> = sound.iter().filter(|row| left.binary_search_by_key(&&row.0, |left| &left.0).is_err()).collect();
+    assert_eq!((lost.len(), damage.len()), (5, 5));
+    let is_named =
+        |key: &[u8]| damage.iter().any(|damage| damage.lost_keys.as_ref().unwrap().overlaps(&KeyRange::only(key)));
+    assert!(lost.iter().all(|row| is_named(&row.0)));
+    assert!(sound.iter().filter(|row| is_named(&row.0)).count() <= 5 * 5);
 }
 
 #[test]

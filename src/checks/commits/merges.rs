@@ -32,9 +32,10 @@ pub(super) fn merges_ended_their_inputs(table: &TableRows, report: &mut Report) 
     }
     let outputs: FxHashMap<_, _> = table.files.iter().map(|file| (file.lifetime().begin, file)).collect();
     let ends: rustc_hash::FxHashSet<_> = table.files.iter().filter_map(|file| file.end_snapshot).collect();
-    let broken =
-        merges.iter().filter(|merge| !ends.contains(&merge.snapshot) && !table.model.came_by_export(merge.snapshot));
-    let broken = broken.filter_map(|merge| Some((merge, *outputs.get(&merge.snapshot)?)));
+    let broken = merges
+        .iter()
+        .filter(|merge| !ends.contains(&{ merge.snapshot }) && !table.model.came_by_export(merge.snapshot));
+    let broken = broken.filter_map(|merge| Some((merge, *outputs.get(&{ merge.snapshot })?)));
     let findings: Vec<_> = broken
         .map(|(merge, output)| {
             let (snapshot, id, rows) = (merge.snapshot, output.data_file_id, output.record_count);

@@ -102,7 +102,7 @@ impl Effects {
             let is_from_ducklake = table.model.has_snapshot_row(0) || table.model.came_by_export(intent.snapshot);
             matches!(intent.verb, Verb::Merge | Verb::Flush)
                 && is_from_ducklake
-                && !effects.files_begun.contains(&intent.snapshot)
+                && !effects.files_begun.contains(&{ intent.snapshot })
         });
         effects.rewritten_until = backdated.map(|intent| intent.snapshot).fold(effects.rewritten_until, u64::max);
         effects
@@ -208,9 +208,9 @@ pub(in crate::checks) fn report_lost(model: &Model, lost: &[LostCommit], report:
     let placeholders = model.rows.delete_files.iter().filter(|file| file.path.is_empty());
     let placeholders: FxHashSet<_> = placeholders.map(|file| file.lifetime().begin).collect();
     let mut last_deletes = FxHashMap::default();
-    for LostCommit { intent: TableIntent { table_id, snapshot, verb }, span, candidates } in lost {
-        let (table_id, snapshot, name) = (*table_id, *snapshot, model.names.label(*table_id));
-        let intents = &model.rows.intents;
+    for LostCommit { intent, span, candidates } in lost {
+        let TableIntent { table_id, snapshot, verb } = *intent;
+        let (name, intents) = (model.names.label(table_id), &model.rows.intents);
         let path = candidates.first().filter(|_| candidates.len() == 1);
         let evidence = match candidates.as_slice() {
             [] => String::new(),
@@ -218,7 +218,7 @@ pub(in crate::checks) fn report_lost(model: &Model, lost: &[LostCommit], report:
             several => format!(" {} unreferenced files were written for it.", several.len()),
         };
         let (finding, edit) = if matches!(verb, Verb::Insert | Verb::InlinedInsert | Verb::Flush) {
-            let did = if *verb == Verb::Flush { "flushed the inlined rows of" } else { "inserted into" };
+            let did = if verb == Verb::Flush { "flushed the inlined rows of" } else { "inserted into" };
             let finding = INSERT_LOST
                 .found(format!("Snapshot {snapshot} {did} {name}, but no file or row begins there.{evidence}"));
             // A later DELETE or UPDATE did not see these rows, and may have been meant for them too.
@@ -227,9 +227,9 @@ pub(in crate::checks) fn report_lost(model: &Model, lost: &[LostCommit], report:
                 intents.of_table(table_id).iter().rfind(is_delete).map_or(0, |intent| intent.snapshot)
             });
             // A flushed file also holds rows that were deleted before.
-            let is_unambiguous = last_delete <= snapshot && *verb != Verb::Flush;
+            let is_unambiguous = last_delete <= snapshot && verb != Verb::Flush;
             let edit = path.filter(|_| is_unambiguous).map(|path| Edit::RegisterData { table_id, path: path.clone() });
-            (finding.caused_by(intents.tables_at(snapshot, *verb).nth(1).map(|_| Defect::FirstRowOnly)), edit)
+            (finding.caused_by(intents.tables_at(snapshot, verb).nth(1).map(|_| Defect::FirstRowOnly)), edit)
         } else {
             let finding = DELETE_LOST.found(format!(
                 "Snapshot {snapshot} deleted from {name}, but no delete begins and no file or row ends there.{evidence}"
