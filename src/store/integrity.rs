@@ -1,13 +1,16 @@
 //! What a scan does not touch but the server depends on: each SST's filter and statistics.
 
+use std::ops::Range;
+
 use super::database::Reuse;
-use super::sst::SstFault;
-use super::sst_format::checked;
+use super::sst::{OpenSst, SstFault};
 use super::{Damage, DamageKind, Database, Sst};
 use crate::error::Result;
 
-/// A full SST's filter and index take 8 MiB together.
 const CONCURRENT_FILES: usize = 4;
+/// A full SST's filter takes 5 MiB, so it is read in pieces.
+const PIECE_BYTES: u64 = 1 << 20;
+const CHECKSUM_BYTES: usize = 4;
 
 impl Database {
     /// Together with a scan of every key, this reads every checksum of the database.
@@ -18,21 +21,43 @@ impl Database {
 
     fn check_sst(&self, sst: &Sst) -> Result<()> {
         let Some(open) = self.open_sst(sst, Reuse::Likely)? else { return Ok(()) };
-        let (store, mut sound) = (self.store(), true);
+        let mut sound = true;
         for section in [&open.layout.filter, &open.layout.statistics].into_iter().filter(|section| !section.is_empty())
         {
-            let stored = match &open.whole_file {
-                Some(file) => file.slice(section),
-                None => store.call().wait(store.get(&sst.path, Some(section.clone())))?,
-            };
-            let Some(stored) = stored else { return self.lose(sst, SstFault::Missing, sst.keys.clone()) };
-            sound &= checked(stored).is_some();
+            match self.checksum_holds(sst, &open, section)? {
+                Some(holds) => sound &= holds,
+                None => return self.lose(sst, SstFault::Missing, sst.keys.clone()),
+            }
         }
         if sound {
             return Ok(());
         }
         let problem =
             "has a filter or statistics block that fails its checksum. Its rows can be scanned, but not looked up";
-        self.damage.note(Damage::new(DamageKind::SstCorrupt, store.root().at(sst.path.clone()), problem))
+        self.damage.note(Damage::new(DamageKind::SstCorrupt, self.store().root().at(sst.path.clone()), problem))
+    }
+
+    /// `None` means that the file has vanished.
+    fn checksum_holds(&self, sst: &Sst, open: &OpenSst, section: &Range<u64>) -> Result<Option<bool>> {
+        let (store, mut hasher, mut start) = (self.store(), crc32fast::Hasher::new(), section.start);
+        loop {
+            // The last piece holds all of the checksum.
+            let is_last = section.end - start < PIECE_BYTES + CHECKSUM_BYTES as u64;
+            let piece = start..if is_last { section.end } else { start + PIECE_BYTES };
+            start = piece.end;
+            let stored = match &open.whole_file {
+                Some(file) => file.slice(&piece),
+                None => store.call().wait(store.get(&sst.path, Some(piece)))?,
+            };
+            let Some(stored) = stored else { return Ok(None) };
+            if is_last {
+                let Some((data, checksum)) = stored.split_last_chunk::<CHECKSUM_BYTES>() else {
+                    return Ok(Some(false));
+                };
+                hasher.update(data);
+                return Ok(Some(hasher.finalize() == u32::from_be_bytes(*checksum)));
+            }
+            hasher.update(&stored);
+        }
     }
 }

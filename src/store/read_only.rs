@@ -67,7 +67,8 @@ impl Store {
         let Some(response) = self.unless_absent(path, request).await? else { return Ok(None) };
         let (start, expected) = (response.range.start, response.range.end - response.range.start);
         // Allocated here, since each of the many I/O threads would hold on to the largest buffer that it ever made.
-        let mut body = Vec::with_capacity(expected.min(1 << 26) as usize);
+        // Few sizes keep the heap from fragmenting.
+        let mut body = Vec::with_capacity(expected.min(1 << 26).next_power_of_two() as usize);
         match response.payload {
             GetResultPayload::File(mut file, _) => {
                 let read = tokio::task::spawn_blocking(move || {

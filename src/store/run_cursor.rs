@@ -26,6 +26,7 @@ const LOCAL_BYTES_AHEAD: u64 = 1 << 20;
 
 #[derive(Clone, Copy)]
 struct ReadAhead {
+    /// A power of two, so that each buffer fits where an earlier one was.
     request_bytes: u64,
     requests: usize,
 }
@@ -34,7 +35,7 @@ impl ReadAhead {
     fn new(root: &Location, share: f64) -> Self {
         let whole = if root.is_local() { LOCAL_BYTES_AHEAD } else { BYTES_AHEAD };
         let own = (whole as f64 * share) as u64;
-        let request_bytes = (own / 2).max(whole / 8);
+        let request_bytes = (own / 2).max(whole / 8).next_power_of_two();
         Self { request_bytes, requests: if own >= 2 * request_bytes { 2 } else { 1 } }
     }
 
@@ -167,10 +168,9 @@ impl<'db> FileReader<'db> {
         let index = index_of(&self.open)?;
         let Some(first) = self.unrequested.next() else { return Ok(()) };
         let mut wanted = index.bytes_of(first);
-        while wanted.end - wanted.start < bytes
-            && let Some(block) = self.unrequested.next()
-        {
-            wanted.end = index.bytes_of(block).end;
+        while !self.unrequested.is_empty() && index.bytes_of(self.unrequested.start).end - wanted.start <= bytes {
+            wanted.end = index.bytes_of(self.unrequested.start).end;
+            self.unrequested.start += 1;
         }
         let (store, path, start) = (self.database.store().clone(), self.sst.path.clone(), wanted.start);
         let runtime = self.database.store().call().runtime();

@@ -131,7 +131,7 @@ impl Layout {
 }
 
 /// The bytes before a trailing CRC-32, if it matches.
-pub(super) fn checked(stored: Bytes) -> Option<Bytes> {
+fn checked(stored: Bytes) -> Option<Bytes> {
     let (data, checksum) = stored.split_last_chunk::<4>()?;
     (crc32fast::hash(data) == u32::from_be_bytes(*checksum)).then(|| stored.slice(..data.len()))
 }

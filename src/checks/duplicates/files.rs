@@ -60,10 +60,21 @@ static FILE_PATH_DUPLICATE: Check = Check {
     ..OF_FILES
 };
 
+/// Sorted. They are sought a share at a time, since this runs when memory is at its peak.
+fn repeated_path_hashes(totals: &Totals) -> Vec<u64> {
+    let (mut hashes, mut repeated) = (Vec::new(), Vec::new());
+    for top_bits in 0..4 {
+        let all = totals.data_files.iter().map(|file| file.path_hash);
+        hashes.clear();
+        hashes.extend(all.filter(|&hash| hash != 0 && hash >> 62 == top_bits));
+        hashes.sort_unstable();
+        repeated.extend(hashes.windows(2).filter(|pair| pair[0] == pair[1]).map(|pair| pair[0]));
+    }
+    repeated
+}
+
 fn paths_are_unique(model: &Model, totals: &Totals, report: &mut Report) -> usize {
-    let mut hashes: Vec<_> = totals.data_files.iter().map(|file| file.path_hash).filter(|&hash| hash != 0).collect();
-    hashes.sort_unstable();
-    let repeated: Vec<_> = hashes.windows(2).filter(|pair| pair[0] == pair[1]).map(|pair| pair[0]).collect();
+    let repeated = repeated_path_hashes(totals);
     let suspects: Vec<_> =
         totals.data_files.iter().filter(|file| repeated.binary_search(&file.path_hash).is_ok()).collect();
     for within_table in [true, false] {

@@ -203,8 +203,10 @@ impl History {
 
     /// One file for each of the next few tables.
     fn insert_share(&mut self, commit: &mut Commit) {
-        let commits_left = self.shape.snapshots.saturating_sub(self.snapshot) + 1;
-        let share = self.shape.files.saturating_sub(self.data_files).div_ceil(commits_left);
+        let set_up = (self.schemas.len() + self.tables.len()) as u64;
+        let due =
+            (self.shape.files * (self.snapshot - set_up)).checked_div(self.shape.snapshots.saturating_sub(set_up));
+        let share = due.unwrap_or(0).saturating_sub(self.data_files);
         for _ in 0..share.clamp(1, self.shape.tables) {
             let (table, rows) = ((self.data_files % self.shape.tables) as usize, self.random.u64(100..2000));
             let totals = &mut self.tables[table].totals;
