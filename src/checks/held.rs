@@ -10,7 +10,7 @@ use super::report::{Report, Scope};
 use super::streams::STREAMED;
 use crate::catalog::entities::*;
 use crate::catalog::system::{self, Checkpoint, Excision, ExtensionRow, HotKey, Lease, PackedMeta, SnapshotFileIndex};
-use crate::catalog::{Catalog, Entity, Stored, classify, parse_time};
+use crate::catalog::{Catalog, ColumnOutline, Entity, Stored, classify, parse_time};
 use crate::error::Result;
 use crate::store::{KeyRange, Row};
 
@@ -62,7 +62,6 @@ macro_rules! held {
 
 held! {
     typed {
-        columns: Column,
         table_column_stats: TableColumnStats,
         delete_files: DeleteFile,
         tables: Table,
@@ -91,6 +90,7 @@ held! {
         packed: PackedMeta,
     }
     other {
+        columns: ColumnOutline,
         commits: Commit,
         table_index: (u64, u64),
         pins: u64,
@@ -134,7 +134,9 @@ impl Held {
         }
         let is = |other: &Entity| entity.is(other);
         let id = |name| entity.id_in(row.key, name).unwrap_or_default();
-        let kept = if is(&SNAPSHOT) {
+        let kept = if is(&COLUMN) {
+            decoding::decode(entity, row, report).map(|column: Column| self.columns.push(column.into()))
+        } else if is(&SNAPSHOT) {
             decoding::decode(entity, row, report).map(|snapshot| self.commits.push(Commit::of(&snapshot)))
         } else if is(&SNAPSHOT_CHANGES) {
             decoding::decode(entity, row, report).map(|changes| self.intents.add(&changes))

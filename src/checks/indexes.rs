@@ -13,7 +13,7 @@ use super::table::{FileRef, path_hash};
 use super::{Category, Check, Defect, Edit, Finding, Group, Logic, Model, Pass, Priority, Report, TableRows, Totals};
 use crate::catalog::entities::{DATA_FILE, DataFile};
 use crate::catalog::system::{DATA_FILE_INDEX, SNAPSHOT_FILE_INDEX, TABLE_SCHEMA_INDEX};
-use crate::catalog::{Fields, Lifetime, Stored, counter_value, key_text};
+use crate::catalog::{ColumnOutline, Fields, Lifetime, Stored, counter_value, key_text};
 use crate::error::Result;
 use crate::store::Row;
 
@@ -297,7 +297,8 @@ fn caches_match_their_sources(model: &Model, totals: &Totals, report: &mut Repor
     }
     for packed in &rows.packed {
         let table_id = packed.table_id;
-        let is_current = is_current(&packed.columns, model.columns_of(table_id), latest)
+        let columns: Vec<ColumnOutline> = packed.columns.iter().cloned().map(Into::into).collect();
+        let is_current = is_current(&columns, model.columns_of(table_id), latest)
             && is_current(&packed.partition_info, run_of(&rows.partitions, table_id, |row| row.table_id), latest)
             && is_current(&packed.sort_info, run_of(&rows.sorts, table_id, |row| row.table_id), latest)
             && packed.table_stats.as_ref().is_none_or(|cached| model.table_stats(table_id) == Some(cached));

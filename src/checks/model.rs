@@ -9,8 +9,8 @@ use super::held::{Commit, Held};
 use super::intents::{Runs, run_of};
 use super::snapshots::{Restore, find_restores};
 use super::{Finding, Priority};
-use crate::catalog::entities::{COLUMN, Column, DeleteFile, SNAPSHOT, TableStats};
-use crate::catalog::{Coverage, Entity, Fields, Header, Lifetime};
+use crate::catalog::entities::{COLUMN, DeleteFile, SNAPSHOT, TableStats};
+use crate::catalog::{ColumnOutline, Coverage, Entity, Fields, Header, Lifetime};
 use crate::files::Names;
 use crate::text::clipped;
 
@@ -176,20 +176,20 @@ impl<'a> Model<'a> {
     }
 
     /// Every version, by column id and then by begin.
-    pub fn columns_of(&self, table_id: u64) -> &[Column] {
+    pub fn columns_of(&self, table_id: u64) -> &[ColumnOutline] {
         self.column_runs.of(&self.rows.columns, table_id)
     }
 
-    pub fn columns_by_table(&self) -> impl Iterator<Item = &[Column]> {
+    pub fn columns_by_table(&self) -> impl Iterator<Item = &[ColumnOutline]> {
         self.rows.columns.chunk_by(|a, b| a.table_id == b.table_id)
     }
 
-    pub fn column_versions(&self, table_id: u64, column_id: u64) -> &[Column] {
+    pub fn column_versions(&self, table_id: u64, column_id: u64) -> &[ColumnOutline] {
         run_of(self.columns_of(table_id), column_id, |column| column.column_id)
     }
 
     /// `schema.table.column`, for messages.
-    pub fn column_label(&self, column: &Column) -> String {
+    pub fn column_label(&self, column: &ColumnOutline) -> String {
         format!("{}.{}", self.names.label(column.table_id), clipped(&column.column_name))
     }
 

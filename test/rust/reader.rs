@@ -186,10 +186,13 @@ fn many_blocks(random: &mut Rng) -> TempDir {
 fn every_key_and_range_is_found_in_a_file_of_many_blocks() {
     let random = &mut Rng::with_seed(35);
     let directory = many_blocks(random);
-    assert_readers_agree(directory.path(), Format::default(), random);
+    let all = slatedbs(directory.path(), Format::default(), &[KeyRange::all()]).remove(0);
+    assert_eq!(all.len(), 9_000);
     with_database(directory.path(), |database| {
-        let all = ours(database, &KeyRange::all());
-        assert_eq!(all.len(), 9_000);
+        for range in ranges(random) {
+            let inside = all.iter().filter(|row| range.overlaps(&KeyRange::only(&row.0)));
+            assert!(ours(database, &range).iter().eq(inside), "{range:?}");
+        }
         for rows in all.windows(7).take(40).chain(all.windows(7).rev().take(40)) {
             let range = KeyRange { start: rows[0].0.clone(), end: Some(rows[6].0.clone()) };
             assert!(ours(database, &range) == rows[..6] && ours(database, &KeyRange::only(&rows[6].0)) == rows[6..]);
@@ -218,6 +221,26 @@ fn a_bad_block_among_many_loses_only_its_rows_and_names_a_range_around_them() {
         |key: &[u8]| damage.iter().any(|damage| damage.lost_keys.as_ref().unwrap().overlaps(&KeyRange::only(key)));
     assert!(lost.iter().all(|row| is_named(&row.0)));
     assert!(sound.iter().filter(|row| is_named(&row.0)).count() <= 5 * 5);
+}
+
+#[test]
+fn a_filter_larger_than_a_request_is_checked_from_end_to_end() {
+    let rows = (0..900_000u32).map(|row| (row.to_be_bytes().into(), Some(Vec::new())));
+    let directory = written(Format::default(), vec![write_step(rows.collect()), Step::Flush]);
+    let (file, first, length) = with_database(directory.path(), |database| {
+        database.check_objects().unwrap();
+        let sst = database.ssts().next().unwrap();
+        (format!("/{}", sst.path), sst.info.filter_offset as usize, sst.info.filter_len as usize)
+    });
+    assert!(length > (1 << 20) + 100);
+    let sound = std::fs::read(&file).unwrap();
+    for position in [0, 1 << 20, length - 1] {
+        let mut bytes = sound.clone();
+        bytes[first + position] ^= 1;
+        std::fs::write(&file, bytes).unwrap();
+        let error = with_database(directory.path(), |database| database.check_objects().unwrap_err());
+        assert!(error.to_string().contains("fails its checksum"), "{error}");
+    }
 }
 
 #[test]

@@ -6,8 +6,8 @@ use serde_json::json;
 
 use super::COMMITS;
 use crate::catalog::changes::{ObjectKind, Verb};
-use crate::catalog::entities::{Column, MACRO, SCHEMA, TABLE, VIEW};
-use crate::catalog::{Fields, Lifetime, Stored};
+use crate::catalog::entities::{MACRO, SCHEMA, TABLE, VIEW};
+use crate::catalog::{ColumnOutline, Fields, Lifetime, Stored};
 use crate::checks::check::RESTORE;
 use crate::checks::intents::{Creation, run_of, sole};
 use crate::checks::references::definitions::{COLUMN_WITHOUT_TABLE, DEFINITION_PLACEHOLDER, renamed_at};
@@ -261,9 +261,9 @@ fn columns_end_by_request(model: &Model, report: &mut Report) -> usize {
 }
 
 /// Ends `meant` in place of `victim`, if that leaves both tables sound and loses nothing written since.
-fn swap(model: &Model, victim: &Column, meant: &Column, snapshot: u64) -> Option<Vec<Edit>> {
+fn swap(model: &Model, victim: &ColumnOutline, meant: &ColumnOutline, snapshot: u64) -> Option<Vec<Edit>> {
     let open = |table_id| model.columns_of(table_id).iter().filter(|column| column.lifetime().is_open());
-    let clashes = |other: &Column| {
+    let clashes = |other: &ColumnOutline| {
         other.parent_column == victim.parent_column
             && (other.column_name.eq_ignore_ascii_case(&victim.column_name)
                 || other.column_index == victim.column_index)

@@ -5,8 +5,8 @@ use serde_json::json;
 
 use super::REFERENCES;
 use crate::catalog::changes::ObjectKind;
-use crate::catalog::entities::{Column, SCHEMA, Table};
-use crate::catalog::{Coverage, Fields, Lifetime, Stored};
+use crate::catalog::entities::{SCHEMA, Table};
+use crate::catalog::{ColumnOutline, Coverage, Fields, Lifetime, Stored};
 use crate::checks::commits::definitions::lost_creations;
 use crate::checks::intents::{run_of, sole};
 use crate::checks::{Check, Defect, Edit, Group, Logic, Model, Pass, Priority, Report};
@@ -139,7 +139,7 @@ pub(in crate::checks) static COLUMN_WITHOUT_TABLE: Check = Check {
 };
 
 fn columns_have_tables<'a>(model: &'a Model, report: &mut Report) -> usize {
-    let strays_of = |columns: &'a [Column]| {
+    let strays_of = |columns: &'a [ColumnOutline]| {
         let strays = model.strays(columns[0].table_id, columns.iter().map(|column| (column.lifetime(), column)));
         strays.into_iter().map(move |strays| (columns, strays))
     };
@@ -215,7 +215,7 @@ fn nested_columns_form_trees(model: &Model, report: &mut Report) -> usize {
     model.rows.columns.len()
 }
 
-fn report_cycles(columns: &[Column], model: &Model, report: &mut Report) {
+fn report_cycles(columns: &[ColumnOutline], model: &Model, report: &mut Report) {
     let nested = || columns.iter().filter(|column| column.parent_column.is_some());
     let begins: std::collections::BTreeSet<_> =
         nested().filter_map(|column| model.retained(column.lifetime())).map(|span| span.begin).collect();
@@ -223,7 +223,7 @@ fn report_cycles(columns: &[Column], model: &Model, report: &mut Report) {
     for snapshot in [model.focus].into_iter().chain(begins.into_iter().rev().take(CYCLE_SNAPSHOTS)) {
         let visible = || nested().filter(|column| column.lifetime().contains(snapshot));
         let by_id: FxHashMap<_, _> = visible().map(|column| (column.column_id, column)).collect();
-        let parent = |column: &&Column| by_id.get(&column.parent_column?).copied();
+        let parent = |column: &&ColumnOutline| by_id.get(&column.parent_column?).copied();
         // Each column is walked once, and remembers which walk it was in.
         let mut walked = FxHashMap::default();
         for (walk, start) in visible().enumerate() {

@@ -94,6 +94,11 @@ cases! {
     an_index_entry_for_another_schema_hides_the_table:
         |lake| lake.put_raw(TABLE_SCHEMA_INDEX.key(&[5]), counter_value(3)) => ["P0 table_index_wrong orders 5.."];
     a_hot_key_of_an_older_snapshot_is_stale: |lake| lake.put(&HotKey { current_snapshot_id: 9, ..Default::default() }) => ["P2 cache_stale"];
+    packed_metadata_with_another_default_is_stale: |lake| {
+        let mut packed = PackedMeta { table_id: 5, columns: lake.all(&[5]), ..Default::default() };
+        packed.columns[0].initial_default = Some("7".into());
+        lake.put(&packed)
+    } => ["P2 cache_stale orders"];
     packed_metadata_without_the_columns_is_stale: |lake| lake.put(&PackedMeta { table_id: 5, ..Default::default() }) => ["P2 cache_stale orders"];
 
     a_cached_file_with_another_path_is_stale:
