@@ -2,7 +2,8 @@
 
 use std::borrow::Cow;
 
-use chrono::{DateTime, NaiveDate};
+use chrono::{DateTime, NaiveDate, NaiveTime, TimeDelta};
+use uuid::Uuid;
 
 use crate::catalog::parse_time;
 
@@ -17,9 +18,11 @@ pub enum ValueKind {
     Float64,
     Text,
     Date,
+    Time,
     Timestamp {
         zoned: bool,
     },
+    Uuid,
 }
 
 /// Bounds of one [`ValueKind`] have the same variant, and only those are compared.
@@ -29,6 +32,7 @@ pub enum Bound<'a> {
     Whole(i128),
     Float(f64),
     Text(Cow<'a, str>),
+    Uuid(Uuid),
 }
 
 impl Bound<'_> {
@@ -37,6 +41,7 @@ impl Bound<'_> {
             Self::Whole(number) => Bound::Whole(number),
             Self::Float(number) => Bound::Float(number),
             Self::Text(text) => Bound::Text(text.into_owned().into()),
+            Self::Uuid(id) => Bound::Uuid(id),
         }
     }
 }
@@ -96,10 +101,12 @@ impl ValueKind {
             "float64" | "double" => Self::Float64,
             "varchar" | "text" => Self::Text,
             "date" => Self::Date,
+            "time" => Self::Time,
             "timestamp" | "timestamp_s" | "timestamp_ms" | "timestamp_us" | "timestamp_ns" => {
                 Self::Timestamp { zoned: false }
             }
             "timestamptz" => Self::Timestamp { zoned: true },
+            "uuid" => Self::Uuid,
             _ => return None,
         })
     }
@@ -128,6 +135,10 @@ impl ValueKind {
             Self::Date => Some(Bound::Whole(
                 (text.parse::<NaiveDate>().ok()? - DateTime::UNIX_EPOCH.date_naive()).num_days().into(),
             )),
+            Self::Uuid => Uuid::try_parse(text).ok().map(Bound::Uuid),
+            Self::Time => {
+                Some(Bound::Whole((text.parse::<NaiveTime>().ok()? - NaiveTime::MIN).num_nanoseconds()?.into()))
+            }
             Self::Timestamp { .. } => {
                 let time = parse_time(text)?;
                 Some(Bound::Whole(
@@ -154,6 +165,12 @@ impl ValueKind {
             (Self::Date, Bound::Whole(days)) => {
                 Some(DateTime::from_timestamp((days * 86_400).try_into().ok()?, 0)?.format("%F").to_string())
                     .filter(is_plain_year)
+            }
+            (Self::Uuid, Bound::Uuid(id)) => Some(id.to_string()),
+            (Self::Time, Bound::Whole(nanos)) => {
+                let (time, overflow) =
+                    NaiveTime::MIN.overflowing_add_signed(TimeDelta::nanoseconds((*nanos).try_into().ok()?));
+                (overflow == 0).then(|| time.to_string())
             }
             (Self::Timestamp { zoned }, Bound::Whole(nanos)) => {
                 let seconds = nanos.div_euclid(NANOS_PER_SECOND).try_into().ok()?;

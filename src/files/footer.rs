@@ -167,6 +167,9 @@ fn chunk_bounds(chunk: &ColumnChunkMetaData, kind: ValueKind, exact_only: bool) 
                 whole(rest.iter().fold(i128::from(*first as i8), |number, &byte| number << 8 | i128::from(byte)))
             })
         }
+        Statistics::FixedLenByteArray(values) if is_trusted && kind == ValueKind::Uuid => {
+            both(values, |bytes| uuid::Uuid::from_slice(bytes.data()).ok().map(Bound::Uuid))
+        }
         Statistics::ByteArray(values) if is_trusted && kind == ValueKind::Text => {
             let Bounds { min, max } = both(values, |bytes| Some(Bound::Text(bytes.as_utf8().ok()?.to_owned().into())))?;
             Some(Bounds {
@@ -180,19 +183,26 @@ fn chunk_bounds(chunk: &ColumnChunkMetaData, kind: ValueKind, exact_only: bool) 
 
 /// A stored integer in the units of `kind`, if the file's type is one that converts to it.
 fn whole_bound(column: &ColumnDescriptor, kind: ValueKind, number: i128) -> Option<Bound<'static>> {
-    let nanos_per_unit = match (column.logical_type_ref(), column.converted_type()) {
-        (Some(LogicalType::Timestamp { unit: TimeUnit::NANOS, .. }), _) => Some(1),
-        (Some(LogicalType::Timestamp { unit: TimeUnit::MICROS, .. }), _) | (_, ConvertedType::TIMESTAMP_MICROS) => {
-            Some(1_000)
-        }
-        (Some(LogicalType::Timestamp { .. }), _) | (_, ConvertedType::TIMESTAMP_MILLIS) => Some(1_000_000),
-        _ => None,
+    let nanos_in = |unit: &TimeUnit| match unit {
+        TimeUnit::NANOS => 1,
+        TimeUnit::MICROS => 1_000,
+        TimeUnit::MILLIS => 1_000_000,
+    };
+    let (timestamp_unit, time_unit) = match (column.logical_type_ref(), column.converted_type()) {
+        (Some(LogicalType::Timestamp { unit, .. }), _) => (Some(unit), None),
+        (Some(LogicalType::Time { unit, .. }), _) => (None, Some(unit)),
+        (_, ConvertedType::TIMESTAMP_MICROS) => (Some(&TimeUnit::MICROS), None),
+        (_, ConvertedType::TIMESTAMP_MILLIS) => (Some(&TimeUnit::MILLIS), None),
+        (_, ConvertedType::TIME_MICROS) => (None, Some(&TimeUnit::MICROS)),
+        (_, ConvertedType::TIME_MILLIS) => (None, Some(&TimeUnit::MILLIS)),
+        _ => (None, None),
     };
     let is_date = column.converted_type() == ConvertedType::DATE;
     let factor = match kind {
-        ValueKind::Timestamp { .. } => nanos_per_unit?,
+        ValueKind::Timestamp { .. } => nanos_in(timestamp_unit?),
+        ValueKind::Time => nanos_in(time_unit?),
         ValueKind::Date if is_date => 1,
-        ValueKind::Decimal { scale } if !is_date && nanos_per_unit.is_none() => {
+        ValueKind::Decimal { scale } if !is_date && timestamp_unit.or(time_unit).is_none() => {
             10i128.pow(scale.checked_sub(column.type_scale().max(0) as u32)?)
         }
         _ => return None,

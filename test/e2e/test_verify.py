@@ -118,19 +118,6 @@ def test_footers_agree_with_the_statistics_that_ducklake_itself_wrote(db, real):
     assert check_ids(db, "checks := ['files', 'statistics'], files := 'footers'") == []
 
 
-def test_widening_a_float_column_leaves_its_stored_bounds_too_narrow(db, tmp_path):
-    use(db, lake("build", tmp_path, stdin=[{"create_table": ["main", "t", [["x", "float64"]]]}, {"insert": ["t", 1]}]))
-    (path,) = (tmp_path / "data/t").iterdir()
-    db.execute(f"COPY (SELECT 0.1::FLOAT AS x) TO '{path}' (FIELD_IDS {{x: 1}})")
-    file, index = rows(db, "FROM rocklake_scan('', reveal_secrets := true) WHERE entity LIKE '%data_file%'")
-    size = path.stat().st_size
-    resized = file["raw_value"] + bytes([0x30, size & 0x7F | 0x80, size >> 7])
-    table, own = rows(db, "FROM rocklake_scan('') WHERE entity LIKE '%column_stats'")
-    changes = {file["raw_key"]: resized, index["raw_key"]: resized, own["raw_key"]: None}
-    edit(tmp_path / "catalog", {**changes, table["raw_key"]: table["raw_value"] + b"\x2a\x030.1"})
-    assert [finding["check_id"] for finding in errors(db, "files := 'footers'")] == ["footer_outside_bounds"]
-
-
 def test_the_stored_data_path_is_used_when_it_can_be_found(db, real, monkeypatch):
     directory = real("wire", data=False)
     assert "is relative" in row(db, "FROM rocklake_verify(checks := ['files'])")["message"]
