@@ -142,6 +142,10 @@ impl<'a> Draft<'a> {
         }
     }
 
+    pub fn writes_to(&self, entity: &Entity) -> bool {
+        self.writes.range(entity.prefix.to_vec()..).next().is_some_and(|(key, _)| key.starts_with(entity.prefix))
+    }
+
     pub fn len(&self) -> usize {
         self.writes.len()
     }

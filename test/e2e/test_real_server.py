@@ -38,6 +38,13 @@ def test_a_repaired_lake_is_served_with_the_right_rows_and_takes_commits(db, rea
         assert rows(db, "FROM rocklake_verify() WHERE priority = 'P0'") == []
 
 
+def test_a_repair_of_files_keeps_the_tables_readable_that_were_with_inlining_on(db, real):
+    directory = real("deletes")
+    repair(db, "placeholders")
+    with serve(directory) as server:
+        assert counts(server, ["main.inlined", "main.del_small"]) == {"main.inlined": 4, "main.del_small": 200}
+
+
 def test_the_server_filters_correctly_after_statistics(db, real):
     directory = real("killed")
     filters = {"id < 50": 50, "id > 1000": 699, "amount < 10": 8, "placed = DATE '2025-01-02'": 6}

@@ -175,6 +175,19 @@ fn a_renamed_table_gets_its_columns_files_deletes_statistics_and_inlined_rows_ba
 }
 
 #[test]
+fn the_schema_version_rises_only_with_a_definition() {
+    let rise = |lake: &Lake, group| {
+        let snapshots = repaired(lake, group).1.all::<Snapshot>(&[]);
+        let [before, after] = snapshots.last_chunk().unwrap();
+        assert_eq!(before.snapshot_id, lake.latest());
+        after.schema_version - before.schema_version
+    };
+    assert_eq!(rise(Lake::healthy().lose_insert("orders", 5), Group::LostFiles), 0);
+    assert_eq!(rise(Lake::healthy().rename_like_rocklake("orders", "purchases"), Group::Renames), 1);
+    assert_eq!(rise(Lake::healthy().create_view_like_rocklake("sales", "recent"), Group::Placeholders), 1);
+}
+
+#[test]
 fn a_nameless_view_is_ended() {
     let (errors, lake) = repaired(Lake::healthy().create_view_like_rocklake("sales", "recent"), Group::Placeholders);
     assert_eq!((errors, lake.open::<View>(&[]).len()), (vec!["P1 definition_placeholder 17..18".to_owned()], 1));
