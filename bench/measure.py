@@ -81,9 +81,9 @@ class Bench:
         return lake.catalog
 
     def median(self, once: Callable[[], Cost]) -> Cost:
-        """The median times and the highest memory. A run of over 12 s is not repeated."""
+        """The median times and the highest memory. A run of over a minute is not repeated."""
         costs = [once()]
-        costs += [once() for _ in range(self.repeats - 1) if costs[0].seconds < 12]
+        costs += [once() for _ in range(self.repeats - 1) if costs[0].seconds < 60]
         return Cost(
             statistics.median(cost.seconds for cost in costs),
             statistics.median(cost.cpu_seconds for cost in costs),

@@ -109,9 +109,9 @@ class Targets:
         for lake in (lake for family in self.families for lake in family[1:]):
             with self.bench.on_s3(lake) as (place, requests):
                 query = verify_query(f"{place}, files := 'none'")
-                first = once.sql(query)
+                once.sql(query)
                 count, limit = sum(requests().values()), int(2 * lake.mebibytes() + 100)
-                ours = first if first.seconds > 12 else self.bench.sql(query)
+                ours = self.bench.sql(query)
             allowed = 1.5 * self.verified(lake).seconds + 1
             figure = f"{ours.seconds:.2f} s of {allowed:.2f} s"
             self.judge(f"verify {lake.name}: 1.5x local time plus 1 s", figure, ours.seconds <= allowed)
@@ -153,7 +153,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS)
     parser.add_argument("--quick", action="store_true", help="leave out ten times the usual size")
-    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--repeats", type=int, default=5)
     parser.add_argument("--build", type=Path, default=ROOT / "build/release", help="where the extension and lake are")
     arguments = parser.parse_args()
     targets = Targets(Bench(arguments.build, arguments.repeats), sizes=2 if arguments.quick else 3)
