@@ -3,6 +3,7 @@
 pub mod changes;
 pub mod entities;
 mod entity;
+mod file_bounds;
 mod header;
 mod json;
 mod key_text;
@@ -15,6 +16,7 @@ pub mod system;
 mod value;
 
 pub use entity::{Entity, Form, KeyPart, Part, Stored, classify};
+pub use file_bounds::FileBounds;
 pub use header::{Header, Slot, parse_time};
 pub use json::{REDACTED, decoded_json, is_sensitive};
 pub use key_text::{Selector, key_text};

@@ -3,6 +3,7 @@
 use rustc_hash::FxHashMap;
 use serde_json::json;
 
+use super::decoding;
 use super::intents::run_of;
 use super::orphans::{Owner, Ownerless, STATISTICS_ORPHANED, STATISTICS_PLACEHOLDER};
 use super::streams::Streams;
@@ -12,7 +13,7 @@ use crate::catalog::entities::{
     FilePartitionValue, FileVariantStats, TABLE_COLUMN_STATS,
 };
 use crate::catalog::system::INLINED_INSERT;
-use crate::catalog::{Coverage, Fields, Lifetime};
+use crate::catalog::{Coverage, Fields, FileBounds, Lifetime};
 use crate::error::Result;
 use crate::files::{Bounds, ValueKind};
 use crate::text::counted;
@@ -202,13 +203,29 @@ fn check_file_bounds(
     report: &mut Report,
 ) -> Result<usize> {
     let (model, mut current) = (table.model, None);
+    // A column's rows come in the order of the table's files.
+    let mut next_file = 0;
+    let mut file_of = |id: u64| {
+        let is_next = table.files.get(next_file).is_some_and(|file| file.data_file_id == id);
+        let position = if is_next { next_file } else { table.position_of(id)? };
+        next_file = position + 1;
+        table.files.get(position)
+    };
     let mut outside = std::collections::BTreeMap::<u64, (&DataFile, Lifetime, usize)>::new();
-    let rows = streams.each(table.id, report, |row: Option<FileColumnStats>, stored, report| {
-        let Some(row) = row else { return };
+    let rows = streams.each_raw(&FILE_COLUMN_STATS, table.id, report, |stored, report| {
+        let decoded: Option<FileColumnStats>;
+        let row = match FileBounds::in_place(stored) {
+            Some(row) => row,
+            None => {
+                decoded = decoding::decode(&FILE_COLUMN_STATS, stored, report);
+                let Some(row) = &decoded else { return };
+                row.into()
+            }
+        };
         current.take_if(|(column_id, _)| *column_id != row.column_id);
         let find = || ColumnBounds::of(model, table.id, row.column_id).filter(|_| model.has_table(table.id));
         let (_, column) = current.get_or_insert_with(|| (row.column_id, find()));
-        let Some((column, file)) = column.as_ref().zip(table.file(row.data_file_id)) else {
+        let Some((column, file)) = column.as_ref().zip(file_of(row.data_file_id)) else {
             return missing_owner(table, Some(row.column_id), row.data_file_id)
                 .into_iter()
                 .for_each(|owner| ownerless.add(owner, stored.key));
@@ -218,11 +235,11 @@ fn check_file_bounds(
         else {
             return;
         };
-        let bounds = kind.bounds(row.min_value.as_deref(), row.max_value.as_deref());
+        let bounds = kind.bounds(row.min, row.max);
         if bounds.is_inverted() {
             let message =
                 format!("The minimum of {} in data file {} is above its maximum.", column.label, file.data_file_id);
-            return report.add(rebuildable(BOUNDS_INVERTED.found(message).at(&row).during(span)));
+            return report.add(rebuildable(BOUNDS_INVERTED.found(message).at_key(stored.key.into()).during(span)));
         }
         if bounds.reaches_outside(&column.of_table) {
             let (_, hull, count) = outside.entry(row.column_id).or_insert((file, span, 0));

@@ -54,10 +54,12 @@ pub struct Bounds<'a> {
 }
 
 impl<'a> Bounds<'a> {
+    #[inline]
     pub fn is_inverted(&self) -> bool {
         is_below(&self.max, &self.min)
     }
 
+    #[inline]
     pub fn reaches_outside(&self, outer: &Bounds) -> bool {
         is_below(&self.min, &outer.min) || is_below(&outer.max, &self.max)
     }
@@ -73,6 +75,7 @@ impl<'a> Bounds<'a> {
     }
 }
 
+#[inline]
 fn is_below(low: &Option<Bound>, high: &Option<Bound>) -> bool {
     matches!((low, high), (Some(low), Some(high)) if low < high)
 }

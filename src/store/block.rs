@@ -115,5 +115,8 @@ impl BlockCursor {
 
 #[inline]
 fn length(input: &mut &[u8]) -> Option<usize> {
-    prost::decode_length_delimiter(input).ok()
+    match input.first()? {
+        ..0x80 => input.split_off_first().map(|&short| short.into()),
+        _ => prost::decode_length_delimiter(input).ok(),
+    }
 }

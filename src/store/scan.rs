@@ -115,6 +115,7 @@ impl<'db> Scan<'db> {
     }
 
     /// Brings the newest version of the next live key to the front.
+    #[inline]
     fn settle(&mut self) -> Result<()> {
         match self.state {
             State::Ready => return Ok(()),

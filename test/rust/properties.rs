@@ -5,8 +5,11 @@ use std::collections::BTreeSet;
 use fastrand::Rng;
 use rocklake_doctor::catalog::entities::*;
 use rocklake_doctor::catalog::system::{NEXT_SNAPSHOT_ID, RETAIN_FROM};
-use rocklake_doctor::catalog::{Entity, Selector, SnapshotChoice, Stored, classify, decoded_json, enveloped, key_text};
+use rocklake_doctor::catalog::{
+    Entity, Fields, FileBounds, Selector, SnapshotChoice, Stored, classify, decoded_json, enveloped, key_text,
+};
 use rocklake_doctor::checks::{FileDepth, Options};
+use rocklake_doctor::store::Row;
 
 use crate::builder::{Lake, Layout};
 use crate::random_lakes::{damage_lifetimes, legal};
@@ -172,6 +175,46 @@ fn a_catalog_with_arbitrary_rows_is_checked_and_planned_for_to_the_end() {
             "seed {seed}"
         );
     }
+}
+
+#[test]
+fn file_bounds_read_in_place_only_what_the_full_decoder_finds_sound() {
+    let (random, mut read_although_changed) = (&mut Rng::with_seed(1), 0);
+    for _ in 0..100_000 {
+        let mut number = || random.u64(..) >> random.u32(..64);
+        let (table_id, column_id, data_file_id, count) = (number(), number(), number(), number());
+        let mut text = || random.bool().then(|| "é1".repeat(random.usize(..50)));
+        let (min_value, max_value, extra_stats) = (text(), text(), text());
+        let row = FileColumnStats {
+            table_id,
+            column_id,
+            data_file_id,
+            min_value,
+            max_value,
+            extra_stats,
+            contains_null: random.bool(),
+            contains_nan: random.bool(),
+            column_size_bytes: Some(count),
+            value_count: Some(count / 2),
+            null_count: Some(count / 3),
+        };
+        let (key, mut value) = (row.key(), row.to_value());
+        let whole = Row { key: &key, value: &value, seq: 0, needs_merge: false };
+        assert_eq!(FileBounds::in_place(whole), row.too_large().is_none().then(|| (&row).into()));
+        assert_eq!(FileBounds::in_place(Row { needs_merge: true, ..whole }), None);
+        let at = random.usize(..value.len());
+        match random.u8(..3) {
+            0 => value.truncate(at),
+            1 => value[at] ^= 1 << random.u8(..8),
+            _ => value.extend(noise(random, 3)),
+        }
+        if let Some(bounds) = FileBounds::in_place(Row { key: &key, value: &value, seq: 0, needs_merge: false }) {
+            let decoded = FileColumnStats::from_value(&value).unwrap();
+            assert_eq!((bounds, decoded.key(), decoded.too_large()), ((&decoded).into(), key.clone(), None));
+            read_although_changed += 1;
+        }
+    }
+    assert!(read_although_changed > 10_000);
 }
 
 #[test]
