@@ -5,6 +5,7 @@ import struct
 from collections import Counter, defaultdict
 
 import support
+from support import varint
 
 PART_BYTES = 262_144
 
@@ -136,10 +137,6 @@ def write_step(rows):
 
 # Yjs updates in encoding v1. An id is (client, clock).
 ARRAY, MAP, TEXT, XML_TEXT = (b"\x07" + bytes([kind]) for kind in (0, 1, 2, 6))
-
-
-def varint(number):
-    return bytes([number]) if number < 128 else bytes([number & 127 | 128]) + varint(number >> 7)
 
 
 def sized(data):

@@ -24,6 +24,10 @@ def literal(text):
     return "'" + str(text).replace("'", "''") + "'"
 
 
+def varint(number):
+    return bytes([number]) if number < 128 else bytes([number & 127 | 128]) + varint(number >> 7)
+
+
 def connect(database=":memory:", **options):
     connection = duckdb.connect(str(database), config=CONFIG, **options)
     connection.execute(f"LOAD {literal(EXTENSION)}")

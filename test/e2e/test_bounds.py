@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from support import edit, lake, literal, row, rows, use
+from support import edit, lake, literal, row, rows, use, varint
 
 # DuckLake's type, DuckDB's, and three rising values.
 ORDERED = [
@@ -23,14 +23,14 @@ ORDERED = [
 
 def holding(db, directory, stored_type, values):
     """A lake whose one column has these SQL values, and no bounds for its one file."""
-    steps = [{"create_table": ["main", "t", [["x", stored_type]]]}, {"insert": ["t", 1]}]
+    count = row(db, f"SELECT len({values}) AS n")["n"]
+    steps = [{"create_table": ["main", "t", [["x", stored_type]]]}, {"insert": ["t", count]}]
     use(db, lake("build", directory, stdin=steps))
     (path,) = (directory / "data/t").iterdir()
     db.execute(f"COPY (SELECT unnest({values}) AS x) TO {literal(path)} (FIELD_IDS {{x: 1}})")
     file, index = rows(db, "FROM rocklake_scan('', reveal_secrets := true) WHERE entity LIKE '%data_file%'")
-    size, count = path.stat().st_size, row(db, f"SELECT len({values}) AS n")["n"]
     # The last value of a protobuf field wins.
-    resized = file["raw_value"] + bytes([0x28, count, 0x30, size & 0x7F | 0x80, size >> 7])
+    resized = file["raw_value"] + b"\x30" + varint(path.stat().st_size)
     own = row(db, "FROM rocklake_scan('file_column_stats')")
     edit(directory / "catalog", {file["raw_key"]: resized, index["raw_key"]: resized, own["raw_key"]: None})
 
@@ -39,7 +39,7 @@ def errors_with_bounds(db, directory, low, high):
     stored = row(db, "FROM rocklake_scan('table_column_stats')")
     fields = b"".join(bytes([tag, len(text)]) + text for tag, text in [(0x22, low.encode()), (0x2A, high.encode())])
     edit(directory / "catalog", {stored["raw_key"]: stored["raw_value"] + fields})
-    query = "FROM rocklake_verify(files := 'footers', checks := ['files', 'bounds_inverted'])"
+    query = "FROM rocklake_verify(files := 'footers') WHERE severity = 'error'"
     return [finding["check_id"] for finding in rows(db, query)]
 
 

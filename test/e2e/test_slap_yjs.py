@@ -5,8 +5,8 @@ import random
 
 import duckdb
 import pytest
-from slap_store import ARRAY, MAP, TEXT, XML_TEXT, Store, block, element, sized, text, update, values, varint
-from support import failure, row, rows
+from slap_store import ARRAY, MAP, TEXT, XML_TEXT, Store, block, element, sized, text, update, values
+from support import failure, row, rows, varint
 
 BASE = "/v1/stream/yjs/demo/docs/notes"
 CONTENT = f"FROM slap_yjs_content(?, base := '{BASE}', roots := ?, at_offset := ?)"

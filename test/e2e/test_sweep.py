@@ -7,7 +7,7 @@ import time
 from pathlib import Path
 
 import pytest
-from support import edit, failure, lake, row, rows, tree, use
+from support import edit, failure, lake, row, rows, tree, use, varint
 
 DAY = 24 * 3600
 # The builder's history starts 60 days ago.
@@ -41,7 +41,7 @@ def set_path(db, directory, path, relative):
     changes = {}
     for key in ("data_file/5/3", "data_file_index/5/9/3"):
         found, text = row(db, "FROM rocklake_get(?, reveal_secrets := true)", key), str(path).encode()
-        length = bytes([len(text) & 0x7F | 0x80, len(text) >> 7])
+        length = varint(len(text))
         changes[found["raw_key"]] = found["raw_value"] + b"\x1a" + length + text + b"\x68" + bytes([relative])
     edit(directory / "catalog", changes)
 
