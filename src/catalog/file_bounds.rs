@@ -53,7 +53,7 @@ impl<'a> FileBounds<'a> {
     }
 }
 
-/// Nine bytes hold 63 bits, so whatever is read fits a BIGINT.
+/// Unlike prost's decoder, this inlines. Nine bytes hold 63 bits, so whatever is read fits a BIGINT.
 #[inline]
 fn number(input: &mut &[u8]) -> Option<u64> {
     let mut number = 0;
