@@ -47,6 +47,13 @@ def checks_page(connection: duckdb.DuckDBPyConnection) -> str:
     return "\n".join(lines)
 
 
+def parameter_type(name: str, kind: str) -> str:
+    """DuckDB knows a list parameter as ANY, since it also takes one value."""
+    if kind != "ANY" or not name.endswith("s") or name.endswith("options"):
+        return kind
+    return "BIGINT[]" if name.endswith("_ids") else "VARCHAR[]"
+
+
 def short_type(name: str) -> str:
     if name.startswith("STRUCT("):
         return "STRUCT[]" if name.endswith("[]") else "STRUCT"
@@ -58,7 +65,8 @@ def reference_page(connection: duckdb.DuckDBPyConnection) -> str:
     lines = [REFERENCE_INTRODUCTION]
     for name, summary in sorted(summaries().items()):
         ((names, types),) = connection.execute(query, [name]).fetchall()
-        own = sorted((parameter, kind) for parameter, kind in zip(names, types, strict=True) if parameter not in COMMON)
+        typed = zip(names, types, strict=True)
+        own = sorted((each, parameter_type(each, kind)) for each, kind in typed if each not in COMMON)
         call = f"{name}({ARGUMENTS.get(name, URL if 'col0' in names else '')})"
         columns = connection.execute(f"DESCRIBE FROM {call}").fetchall()
         lines += [f"## {name}\n", f"{summary} `FROM {call}`\n"]

@@ -1,6 +1,7 @@
 //! Small helpers for the wording of messages.
 
 use std::borrow::Cow;
+use std::collections::BTreeSet;
 use std::fmt::Display;
 
 const LONGEST_NAME: usize = 200;
@@ -47,4 +48,22 @@ pub fn in_lower_case(text: &str) -> Cow<'_, str> {
 pub fn counted(number: impl Display, noun: &str) -> String {
     let number = number.to_string();
     format!("{number} {noun}{}", if number == "1" { "" } else { "s" })
+}
+
+/// The few names that a person may have meant by `typed`, the likeliest first.
+pub fn nearest<'a>(typed: &str, names: impl IntoIterator<Item = &'a str>) -> Vec<&'a str> {
+    const MOST: usize = 3;
+    const LEAST_LIKENESS: f64 = 0.8;
+    let typed = clipped(typed.trim()).to_lowercase();
+    let mut near = Vec::new();
+    for name in BTreeSet::from_iter(names) {
+        let own = clipped(name).to_lowercase();
+        let likeness = strsim::jaro_winkler(&own, &typed);
+        let holds_typed = typed.len() >= 3 && own.contains(&typed);
+        if likeness >= LEAST_LIKENESS || holds_typed {
+            near.push((likeness, name));
+        }
+    }
+    near.sort_by(|a, b| b.0.total_cmp(&a.0));
+    near.into_iter().take(MOST).map(|(_, name)| name).collect()
 }

@@ -52,7 +52,7 @@ of_tables AS (
         ]::STRUCT(name VARCHAR, help VARCHAR, value BIGINT)[], recursive := true),
         -- The id tells apart two tables that a damaged catalog gives one name.
         MAP {'schema': coalesce(schema_name, ''), 'table': table_name, 'table_id': coalesce(table_id::VARCHAR, '')} AS labels
-    FROM rocklake_doctor.table_sizes(ignore_damage := true, $source)
+    FROM rocklake_doctor.table_sizes(ignore_damage := true, tables := tables, $source)
     LEFT JOIN (
         SELECT table_id, sum(found) AS errors
         FROM findings

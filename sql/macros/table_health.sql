@@ -14,7 +14,7 @@ of_tables AS (
     GROUP BY table_id
 ),
 of_lake AS (SELECT sum(occurrences) AS lake_errors FROM findings WHERE affects_all_tables),
-sizes AS MATERIALIZED (FROM rocklake_doctor.table_sizes(ignore_damage := true, $source)),
+sizes AS MATERIALIZED (FROM rocklake_doctor.table_sizes(ignore_damage := true, tables := tables, $source)),
 -- If not even the tables can be read, one row without a name stands for them all.
 listed AS (
     FROM sizes

@@ -1,5 +1,5 @@
 -- A row that does not decode is passed over, so that monitoring goes on and can report it as a finding.
-CREATE MACRO table_sizes(small_file_bytes := 1048576, $source_parameters, ignore_damage := false) AS TABLE
+CREATE MACRO table_sizes(small_file_bytes := 1048576, $source_parameters, ignore_damage := false, tables := NULL) AS TABLE
 WITH live_files AS MATERIALIZED (
     SELECT table_id, data_file_id, record_count, file_size_bytes
     FROM rocklake_table('ducklake_data_file', ignore_errors := true, ignore_damage := ignore_damage, $source)
@@ -48,7 +48,7 @@ SELECT
     coalesce(inlined_rows, 0) AS inlined_rows
 FROM (
     SELECT DISTINCT ON (table_id) table_id, schema_id, table_name
-    FROM rocklake_table('ducklake_table', ignore_errors := true, ignore_damage := ignore_damage, $source)
+    FROM rocklake_table('ducklake_table', tables := tables, ignore_errors := true, ignore_damage := ignore_damage, $source)
     WHERE end_snapshot IS NULL
     ORDER BY table_id, begin_snapshot DESC
 )

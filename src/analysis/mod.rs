@@ -6,6 +6,7 @@ mod inventory;
 mod names;
 mod owners;
 mod records;
+mod table_names;
 mod versions;
 
 pub use diff::{Change, Difference, State, diff};

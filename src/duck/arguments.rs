@@ -99,6 +99,23 @@ impl Arguments {
         self.0.insert(name, argument);
     }
 
+    /// Gives `confirm` and `apply` the value of whichever was given.
+    pub(super) fn unify_consent(&mut self) -> Result<()> {
+        let given = match (self.boolean("confirm"), self.boolean("apply")) {
+            (Some(confirm), Some(apply)) if confirm != apply => {
+                return Err(Error::BadArgument(
+                    "confirm and apply mean the same, and they differ. Give one.".into(),
+                ));
+            }
+            (confirm, apply) => confirm.or(apply).copied(),
+        };
+        if let Some(given) = given {
+            self.set("confirm", Argument::Bool(given));
+            self.set("apply", Argument::Bool(given));
+        }
+        Ok(())
+    }
+
     /// False unless given as true.
     #[track_caller]
     pub fn flag(&self, name: &str) -> bool {

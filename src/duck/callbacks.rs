@@ -164,6 +164,7 @@ unsafe fn read_arguments(info: ffi::duckdb_bind_info, function: &Function) -> Re
             arguments.set(parameter.name, value.argument(parameter)?);
         }
     }
+    arguments.unify_consent()?;
     Ok(arguments)
 }
 

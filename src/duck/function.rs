@@ -2,10 +2,20 @@
 
 use std::sync::{Mutex, PoisonError};
 
-use super::{Arguments, Column, Parameter, Rows};
+use super::{Arguments, Column, Kind, Parameter, Rows};
 use crate::embedded::HostSettings;
 use crate::error::Result;
 use crate::store::Call;
+
+/// The two words that tell a function to write. They mean the same.
+static CONSENT: [Parameter; 2] = [
+    Parameter::new("confirm", Kind::Bool),
+    Parameter::new("apply", Kind::Bool),
+];
+
+fn is_consent(parameter: &Parameter) -> bool {
+    CONSENT.iter().any(|own| own.name == parameter.name)
+}
 
 pub struct Function {
     pub name: &'static str,
@@ -27,13 +37,21 @@ pub enum Columns {
 
 impl Function {
     pub fn parameters(&self) -> impl Iterator<Item = &Parameter> {
-        self.positional
-            .iter()
-            .chain(self.named.iter().copied().flatten())
+        let named = self
+            .named_parameters()
+            .map(|parameter| -> &Parameter { parameter });
+        self.positional.iter().chain(named)
     }
 
-    pub fn named_parameters(&self) -> impl Iterator<Item = &'static Parameter> {
-        self.named.iter().copied().flatten()
+    /// A function that declares `confirm` or `apply` takes both.
+    pub fn named_parameters(&self) -> impl Iterator<Item = &'static Parameter> + use<> {
+        let declared = self.named.iter().copied().flatten();
+        let consent: &[Parameter] = if self.can_write() { &CONSENT } else { &[] };
+        declared.filter(|own| !is_consent(own)).chain(consent)
+    }
+
+    pub fn can_write(&self) -> bool {
+        self.named.iter().copied().flatten().any(is_consent)
     }
 }
 

@@ -32,7 +32,7 @@ const SOURCE: [&str; 6] = [
 ];
 
 /// Every macro that verifies takes these too, as `$checking_parameters`, and passes them on as `$checking`.
-const CHECKING: [&str; 4] = ["checks", "skip_checks", "since_snapshot", "part"];
+const CHECKING: [&str; 5] = ["checks", "skip_checks", "since_snapshot", "part", "tables"];
 
 fn expand(macros: &str, placeholder: &str, names: &[&str]) -> String {
     let declared: Vec<_> = names.iter().map(|name| format!("{name} := NULL")).collect();

@@ -96,6 +96,27 @@ impl Value {
         }
     }
 
+    /// Of a list, of the text of one such as `[a, b]`, or of a single value. `None` if an item is NULL.
+    fn texts_of_items(&self) -> Result<Option<Vec<String>>> {
+        if self.type_id() == ffi::DUCKDB_TYPE_DUCKDB_TYPE_LIST {
+            let texts = self
+                .items()
+                .map(|items| items.iter().map(Self::text).collect());
+            return texts.transpose();
+        }
+        let text = self.text()?;
+        let bracketed = text.trim().strip_prefix('[');
+        let Some(inside) = bracketed.and_then(|rest| rest.strip_suffix(']')) else {
+            return Ok(Some(vec![text]));
+        };
+        let items = inside
+            .split(',')
+            .map(str::trim)
+            .filter(|item| !item.is_empty());
+        let unquoted = items.map(|item| item.trim_matches(['\'', '"']).to_owned());
+        Ok(Some(unquoted.collect()))
+    }
+
     fn type_id(&self) -> ffi::duckdb_type {
         // SAFETY: the value is live, and lends its type.
         unsafe { ffi::duckdb_get_type_id(ffi::duckdb_get_value_type(self.0)) }
@@ -154,7 +175,15 @@ impl Value {
     pub fn argument(&self, parameter: &Parameter) -> Result<Argument> {
         let wrong =
             |expected: &str| Error::BadArgument(format!("{} must be {expected}.", parameter.name));
-        let items = || self.items().ok_or_else(|| wrong("a list without NULLs"));
+        let items = || {
+            self.texts_of_items()?
+                .ok_or_else(|| wrong("one value, or a list without NULLs"))
+        };
+        let id = |text: &String| {
+            text.trim()
+                .parse()
+                .map_err(|_| wrong("a list of whole numbers"))
+        };
         Ok(match parameter.kind {
             Kind::Bool => Argument::Bool(self.boolean()),
             Kind::Int => Argument::Int(self.int()),
@@ -162,10 +191,8 @@ impl Value {
             Kind::Time => Argument::Time(self.time()),
             Kind::Text => Argument::Text(self.text()?),
             Kind::Bytes => Argument::Bytes(self.bytes()?.ok_or_else(|| wrong("text or a BLOB"))?),
-            Kind::TextList => {
-                Argument::TextList(items()?.iter().map(Self::text).collect::<Result<_>>()?)
-            }
-            Kind::IntList => Argument::IntList(items()?.iter().map(Self::int).collect()),
+            Kind::TextList => Argument::TextList(items()?),
+            Kind::IntList => Argument::IntList(items()?.iter().map(id).collect::<Result<_>>()?),
             Kind::TextMap => Argument::TextMap(
                 self.pairs()?
                     .ok_or_else(|| wrong("a MAP, such as MAP {'region': 'eu-west-1'}"))?,

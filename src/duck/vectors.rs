@@ -78,8 +78,8 @@ impl LogicalType {
             Kind::Double => Self::of_column(Type::Double),
             Kind::Text => Self::of_column(Type::Text),
             Kind::Time => Self::of_column(Type::Time),
-            Kind::TextList => Self::of_column(Type::List(&Type::Text)),
-            Kind::IntList => Self::of_column(Type::List(&Type::Int)),
+            // One value serves as a list of one, which DuckDB's cast refuses.
+            Kind::TextList | Kind::IntList => Self::simple(ffi::DUCKDB_TYPE_DUCKDB_TYPE_ANY),
             // Checked by us: DuckDB's cast refuses non-ASCII text as a BLOB, and quotes credentials when it fails.
             Kind::Bytes | Kind::TextMap => Self::simple(ffi::DUCKDB_TYPE_DUCKDB_TYPE_ANY),
         }

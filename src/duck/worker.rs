@@ -35,7 +35,7 @@ pub(super) struct Job {
 
 impl Job {
     pub fn is_told_to_write(&self) -> bool {
-        self.arguments.flag("confirm") || self.arguments.flag("apply")
+        self.arguments.flag("confirm")
     }
 
     fn run(&self, control: Arc<Control>, rows: &mut Rows) -> Result<()> {

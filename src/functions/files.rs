@@ -1,9 +1,9 @@
 //! `rocklake_files`: each data and delete file, in the catalog and on storage.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 
 use super::source::{self, CATALOG, Either, LAKE, SNAPSHOT, STORAGE};
-use crate::analysis::Inventory;
+use crate::analysis::{Inventory, Lake};
 use crate::catalog::Catalog;
 use crate::duck::Type::{Int, Text, Time};
 use crate::duck::{Cell, Columns, Function, Kind, Parameter, Request, Rows};
@@ -25,6 +25,7 @@ pub static FUNCTION: Function = Function {
         &[
             Parameter::new("table_id", Kind::Int),
             Parameter::new("all_versions", Kind::Bool),
+            source::TABLES,
         ],
     ],
     columns: Columns::Fixed(&[
@@ -59,24 +60,25 @@ struct Report<'a> {
     inventory: Inventory<'a>,
     snapshot: SnapshotId,
     all_versions: bool,
-    only_table: Option<TableId>,
+    tables: Option<BTreeSet<TableId>>,
 }
 
 fn run(request: &Request, rows: &mut Rows) -> Result<()> {
     let choice = source::snapshot_choice(request.arguments)?.unwrap_or_default();
-    let only_table = request.arguments.unsigned("table_id")?.map(TableId);
-    let report = |inventory, snapshot| Report {
+    let report = |inventory, snapshot, tables| Report {
         inventory,
         snapshot,
         all_versions: request.arguments.flag("all_versions"),
-        only_table,
+        tables,
     };
     let catalog;
     match source::either(request)? {
         Either::RockLake(source) => {
             catalog = Catalog::open(request.call, &source)?;
             let snapshot = SnapshotId(catalog.snapshot(choice)?);
-            let report = report(Inventory::of_rocklake(&catalog, only_table)?, snapshot);
+            let tables = source::selected_tables(request.arguments, Lake::RockLake(&catalog))?;
+            let inventory = Inventory::of_rocklake(&catalog, only_one(&tables))?;
+            let report = report(inventory, snapshot, tables);
             let Some(root) = catalog.data_root()?.known() else {
                 return report.emit_unlisted(rows);
             };
@@ -86,7 +88,9 @@ fn run(request: &Request, rows: &mut Rows) -> Result<()> {
         Either::DuckLake(source) => {
             let metadata = Metadata::open(request.call, &source)?;
             let snapshot = Snapshots::read(&metadata)?.choose(choice)?.id;
-            let report = report(Inventory::of_ducklake(&metadata, only_table)?, snapshot);
+            let tables = source::selected_tables(request.arguments, Lake::DuckLake(&metadata))?;
+            let inventory = Inventory::of_ducklake(&metadata, only_one(&tables))?;
+            let report = report(inventory, snapshot, tables);
             let root = metadata.data_root()?;
             drop(metadata);
             let Some(root) = root.known() else {
@@ -98,9 +102,22 @@ fn run(request: &Request, rows: &mut Rows) -> Result<()> {
     }
 }
 
+/// The rows of a single table can be read without the others.
+fn only_one(tables: &Option<BTreeSet<TableId>>) -> Option<TableId> {
+    let tables = tables.as_ref()?;
+    tables.first().copied().filter(|_| tables.len() == 1)
+}
+
 impl Report<'_> {
     fn is_wanted(&self, record: &FileRecord) -> bool {
-        self.all_versions || record.lifetime.contains(self.snapshot)
+        let is_visible = self.all_versions || record.lifetime.contains(self.snapshot);
+        is_visible && self.selects_all_of(record.table_id.as_slice())
+    }
+
+    fn selects_all_of(&self, tables: &[TableId]) -> bool {
+        self.tables.as_ref().is_none_or(|selected| {
+            !tables.is_empty() && tables.iter().all(|id| selected.contains(id))
+        })
     }
 
     fn emit(&self, line: Line, rows: &mut Rows) -> Result<()> {
@@ -174,9 +191,9 @@ impl Report<'_> {
     ) -> Result<()> {
         let directories = TableDirectories::new(listing, &self.inventory.names);
         for object in orphans {
-            // With table_id, other tables' rows were not read, so only a directory that is this table's alone can be judged.
+            // Other tables' rows may not have been read, so a directory that they share cannot be judged.
             let tables = directories.tables_of(object);
-            if self.only_table.is_none_or(|table_id| tables == [table_id]) {
+            if self.selects_all_of(tables) {
                 let line = Line {
                     record: None,
                     object: Some(object),

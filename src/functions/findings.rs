@@ -15,6 +15,7 @@ pub const SELECTION: &[Parameter] = &[
     Parameter::new("checks", Kind::TextList),
     Parameter::new("skip_checks", Kind::TextList),
     Parameter::new("table_ids", Kind::IntList),
+    source::TABLES,
 ];
 pub const CHECKING: &[Parameter] = &[
     Parameter::new("files", Kind::Text),
@@ -93,6 +94,7 @@ fn options(request: &Request) -> Result<Options> {
         table_ids: arguments
             .unsigned_list("table_ids")?
             .map(|ids| ids.into_iter().map(TableId).collect()),
+        table_names: source::table_names(arguments)?.to_vec(),
         files: arguments.choice(
             "files",
             &[

@@ -1,9 +1,13 @@
 //! The parameters that say which catalog and which snapshot, and their defaults.
 
+use std::collections::BTreeSet;
+
+use crate::analysis::Lake;
 use crate::catalog::{Catalog, Opening, SnapshotChoice, Source};
 use crate::duck::{Arguments, Kind, Parameter, Request};
 use crate::ducklake::{self, Address, Metadata};
 use crate::error::{Error, Result};
+use crate::lake::TableId;
 use crate::store::{Call, EncryptionKey, Location, StorageOptions};
 
 pub const CATALOG: &[Parameter] = &[Parameter::new("catalog", Kind::Text)];
@@ -20,6 +24,7 @@ pub const SNAPSHOT: &[Parameter] = &[
     Parameter::new("at_snapshot", Kind::Int),
     Parameter::new("at_time", Kind::Time),
 ];
+pub const TABLES: Parameter = Parameter::new("tables", Kind::TextList);
 
 /// A catalog of either kind, and how to reach it.
 pub enum Either {
@@ -30,6 +35,15 @@ pub enum Either {
 pub enum Opened {
     RockLake(Box<Catalog>),
     DuckLake(Box<Metadata>),
+}
+
+impl Opened {
+    pub fn lake(&self) -> Lake<'_> {
+        match self {
+            Self::RockLake(catalog) => Lake::RockLake(catalog),
+            Self::DuckLake(metadata) => Lake::DuckLake(metadata),
+        }
+    }
 }
 
 impl Either {
@@ -189,6 +203,26 @@ pub fn snapshot_choice(arguments: &Arguments) -> Result<Option<SnapshotChoice>> 
             .map(SnapshotChoice::Id)
             .or(time.copied().map(SnapshotChoice::Time))),
     }
+}
+
+/// As they were typed in `tables`. Empty if it was left out.
+pub fn table_names(arguments: &Arguments) -> Result<&[String]> {
+    match arguments.texts("tables") {
+        Some([]) => Err(Error::BadArgument(
+            "tables is empty. Name a table, or leave it out to take them all.".into(),
+        )),
+        names => Ok(names.unwrap_or_default()),
+    }
+}
+
+/// Those of `tables` and of `table_id`. `None` if neither was given.
+pub fn selected_tables(arguments: &Arguments, lake: Lake) -> Result<Option<BTreeSet<TableId>>> {
+    let mut ids = BTreeSet::from_iter(arguments.unsigned("table_id")?.map(TableId));
+    let names = table_names(arguments)?;
+    if !names.is_empty() {
+        ids.extend(lake.table_names()?.find_tables(names)?);
+    }
+    Ok((!ids.is_empty()).then_some(ids))
 }
 
 fn environment(name: &str) -> Option<String> {

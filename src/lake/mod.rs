@@ -15,6 +15,7 @@ pub mod paths;
 mod row_id;
 mod rows;
 pub mod sorted;
+mod table_name;
 mod time;
 
 pub use change_list::{Change, ObjectKind, Verb, parse_changes};

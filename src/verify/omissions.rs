@@ -20,8 +20,9 @@ pub fn omissions(outcome: &Outcome, options: &Options) -> Vec<String> {
     }
     sentences.extend(outside_share(outcome, options));
     sentences.extend(unselected_checks(outcome, options));
-    if let Some(tables) = &options.table_ids {
-        let tables = counted(tables.len(), "table");
+    let selected = options.table_ids.iter().flatten().count() + options.table_names.len();
+    if selected > 0 {
+        let tables = counted(selected, "table");
         sentences.push(format!("The run covered only {tables}."));
     }
     if options.snapshot.is_some()

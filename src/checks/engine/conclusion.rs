@@ -85,7 +85,7 @@ fn coverage(
     }
     let spans_all_tables = check.category == Category::Storage && !check.reads.is_empty();
     if spans_all_tables && report.scope.options.table_ids.is_some() {
-        return Coverage::Partial("it saw only the rows of table_ids".into());
+        return Coverage::Partial("it saw only the rows of the selected tables".into());
     }
     if check.reads.contains(&Input::Footers) && !report.scope.options.share.is_whole() {
         return Coverage::Partial("it saw only the files of since_snapshot or part".into());

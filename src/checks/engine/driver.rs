@@ -45,6 +45,7 @@ pub fn run(
     let focus = only.unwrap_or(history.latest);
     let model = Model::new(definitions, history, focus, data_path);
     reject_unknown_tables(source, &model, options)?;
+    let options = &with_named_tables(source, &model, options)?;
     options.share.reject_future(model.latest())?;
 
     let unreadable_tables = model.rows.unreadable.tables().collect();
@@ -189,6 +190,20 @@ fn reject_unknown_tables(source: &dyn Source, model: &Model, options: &Options) 
         }
     }
     Ok(())
+}
+
+fn with_named_tables(source: &dyn Source, model: &Model, options: &Options) -> Result<Options> {
+    let mut options = options.clone();
+    if options.table_names.is_empty() {
+        return Ok(options);
+    }
+    match model.names.find_tables(&options.table_names) {
+        Ok(named) => options.table_ids.get_or_insert_default().extend(named),
+        // The table's row may be among those that were lost, and the damage is the answer.
+        Err(_) if source.has_lost_rows() => {}
+        Err(error) => return Err(error),
+    }
+    Ok(options)
 }
 
 fn vitals(totals: &Totals, orphan_files: Option<Vec<String>>) -> Vitals {

@@ -21,6 +21,8 @@ pub struct Options {
     /// The ids of the checks that were not asked for.
     pub left_out: BTreeSet<&'static str>,
     pub table_ids: Option<BTreeSet<TableId>>,
+    /// More tables to select, by the names that were typed. The engine adds them to `table_ids`.
+    pub table_names: Vec<String>,
     /// `None` lists the files if a data root is known.
     pub files: Option<FileDepth>,
     /// The files whose footers and pages are read.
@@ -36,6 +38,7 @@ impl Default for Options {
             snapshot: None,
             left_out: BTreeSet::new(),
             table_ids: None,
+            table_names: Vec::new(),
             files: None,
             share: Share::default(),
             max_per_check: 1000,

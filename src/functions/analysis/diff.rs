@@ -1,11 +1,13 @@
 //! `rocklake_diff`: what differs between two snapshots or two catalogs.
 
+use std::collections::BTreeSet;
+
 use crate::analysis::{Change, Difference, Lake, State, diff};
 use crate::duck::{Cell, Columns, Function, Kind, Parameter, Request, Rows, Type};
 use crate::ducklake::Snapshots;
 use crate::error::{Error, Result};
 use crate::functions::source::{self, CATALOG, Either, Given, LAKE, Opened, STORAGE};
-use crate::lake::SnapshotChoice;
+use crate::lake::{SnapshotChoice, TableId};
 use crate::store::EncryptionKey;
 
 const OWN: &[Parameter] = &[
@@ -15,6 +17,7 @@ const OWN: &[Parameter] = &[
     Parameter::new("other_encryption_key", Kind::Text),
     Parameter::new("other_storage_options", Kind::TextMap),
     Parameter::new("other_metadata_schema", Kind::Text),
+    source::TABLES,
 ];
 
 pub static FUNCTION: Function = Function {
@@ -53,7 +56,44 @@ fn run(request: &Request, rows: &mut Rows) -> Result<()> {
         (None, None) => Some(snapshot_before(&own, to.snapshot)?),
         _ => from,
     };
-    diff(state(&own, from)?, to, |difference| emit(&difference, rows))
+    let from = state(&own, from)?;
+    let names = source::table_names(arguments)?;
+    if names.is_empty() {
+        return diff(from, to, |difference| emit(&difference, rows));
+    }
+    let (old_tables, new_tables) = tables_of_both(names, from.lake, to.lake)?;
+    diff(from, to, |difference| {
+        let selected = match difference.change {
+            Change::Removed => &old_tables,
+            Change::Added | Change::Changed => &new_tables,
+        };
+        match difference.table_id {
+            Some(id) if selected.contains(&TableId(id)) => emit(&difference, rows),
+            _ => Ok(()),
+        }
+    })
+}
+
+/// Two catalogs give a table different ids, and one of them may lack it.
+fn tables_of_both(
+    typed: &[String],
+    old: Lake,
+    new: Lake,
+) -> Result<(BTreeSet<TableId>, BTreeSet<TableId>)> {
+    let old_names = old.table_names()?;
+    let new_names = new.table_names()?;
+    let mut old_tables = BTreeSet::new();
+    let mut new_tables = BTreeSet::new();
+    for name in typed.chunks(1) {
+        match (old_names.find_tables(name), new_names.find_tables(name)) {
+            (Err(error), Err(_)) => return Err(error),
+            (in_old, in_new) => {
+                old_tables.extend(in_old.unwrap_or_default());
+                new_tables.extend(in_new.unwrap_or_default());
+            }
+        }
+    }
+    Ok((old_tables, new_tables))
 }
 
 fn state(opened: &Opened, snapshot: Option<u64>) -> Result<State<'_>> {

@@ -12,7 +12,7 @@ use crate::duck::{Arguments, Cell, Columns, Function, Kind, Parameter, Request, 
 use crate::ducklake::Snapshots;
 use crate::error::{Error, Result};
 use crate::functions::source::{self, CATALOG, LAKE, Opened, STORAGE};
-use crate::lake::SnapshotId;
+use crate::lake::{SnapshotChoice, SnapshotId};
 use crate::store::{KeyRange, Row};
 
 const OWN: &[Parameter] = &[
@@ -20,6 +20,7 @@ const OWN: &[Parameter] = &[
     Parameter::new("reveal_secrets", Kind::Bool),
     Parameter::new("ignore_errors", Kind::Bool),
     Parameter::new("ignore_damage", Kind::Bool),
+    source::TABLES,
 ];
 
 pub static FUNCTION: Function = Function {
@@ -44,23 +45,42 @@ fn run(request: &Request, rows: &mut Rows) -> Result<()> {
 
 fn emit(request: &Request, rows: &mut Rows) -> Result<()> {
     let arguments = request.arguments;
-    let (relation, table_id) = (relation(arguments)?, arguments.unsigned("table_id")?);
-    if table_id.is_some() && relation.type_of("table_id").is_none() {
+    let relation = relation(arguments)?;
+    let selects_tables =
+        arguments.unsigned("table_id")?.is_some() || !source::table_names(arguments)?.is_empty();
+    if selects_tables && relation.type_of("table_id").is_none() {
         return Err(Error::BadArgument(format!(
-            "{} has no table_id column. Leave table_id out.",
+            "{} has no table_id column. Leave table_id and tables out.",
             relation.name()
         )));
     }
     let choice = source::snapshot_choice(arguments)?;
-    let catalog = match source::either(request)?.open_as_asked(request)? {
+    let opened = source::either(request)?.open_as_asked(request)?;
+    match source::selected_tables(arguments, opened.lake())? {
+        Some(ids) => ids
+            .into_iter()
+            .try_for_each(|id| emit_of_table(arguments, &opened, choice, Some(id.0), rows)),
+        None => emit_of_table(arguments, &opened, choice, None, rows),
+    }
+}
+
+fn emit_of_table(
+    arguments: &Arguments,
+    opened: &Opened,
+    choice: Option<SnapshotChoice>,
+    table_id: Option<u64>,
+    rows: &mut Rows,
+) -> Result<()> {
+    let relation = relation(arguments)?;
+    let catalog = match opened {
         Opened::RockLake(catalog) => catalog,
         Opened::DuckLake(metadata) => {
             let snapshot = match choice {
-                Some(choice) => Some(Snapshots::read(&metadata)?.choose(choice)?.id.0),
+                Some(choice) => Some(Snapshots::read(metadata)?.choose(choice)?.id.0),
                 None => None,
             };
             let reader = plain_table::Reader {
-                metadata: &metadata,
+                metadata,
                 table_id,
                 snapshot,
                 reveal_secrets: arguments.flag("reveal_secrets"),
@@ -74,12 +94,12 @@ fn emit(request: &Request, rows: &mut Rows) -> Result<()> {
     let reader = Reader {
         relation,
         owners: if needs_owners {
-            Owners::read(&catalog, entity, table_id)?
+            Owners::read(catalog, entity, table_id)?
         } else {
             Owners::default()
         },
         signed: if entity.is(&SNAPSHOT_CHANGES) {
-            signed_snapshots(&catalog)?
+            signed_snapshots(catalog)?
         } else {
             FxHashMap::default()
         },
