@@ -13,6 +13,7 @@ FUNCTIONS = "SELECT DISTINCT function_name, database_name, comment, parameters F
 DECLARATION = re.compile(r'name: "(\w+)",\s*summary:\s*"((?:[^"\\]|\\.)*)"', re.DOTALL)
 URL = "'s3://bucket/database/'"
 ARGUMENTS = {
+    "history": "'sales.orders'",
     "rocklake_use": "'s3://bucket/catalog/'",
     "rocklake_scan": "'t/5/'",
     "rocklake_get": "'sys/epoch'",
@@ -42,7 +43,9 @@ def main() -> None:
     output.writerow(["function", "description", "comment", "example"])
     for name, database, comment, parameters in connection.execute(f"{FUNCTIONS} ORDER BY 2 DESC, 1").fetchall():
         if database == "rocklake_doctor":
-            output.writerow([name, comment, "A table macro.", f"FROM rocklake_doctor.{name}();"])
+            output.writerow(
+                [name, comment, "A table macro.", f"FROM rocklake_doctor.{name}({ARGUMENTS.get(name, '')});"]
+            )
         elif name not in built_in:
             argument = ARGUMENTS.get(name, URL if "col0" in parameters else "")
             output.writerow([name, declared[name], "", f"FROM {name}({argument});"])

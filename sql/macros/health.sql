@@ -1,9 +1,10 @@
 CREATE MACRO health(max_age := NULL, files := NULL, $source_parameters, $checking_parameters) AS TABLE
 WITH findings AS (
     SELECT
-        min(priority) AS worst_priority,
-        coalesce(sum(occurrences) FILTER (severity = 'error'), 0)::BIGINT AS errors,
-        coalesce(sum(occurrences) FILTER (severity = 'warning'), 0)::BIGINT AS warnings,
+        min(priority) FILTER (NOT is_known) AS worst_priority,
+        coalesce(sum(occurrences) FILTER (severity = 'error' AND NOT is_known), 0)::BIGINT AS errors,
+        coalesce(sum(occurrences) FILTER (severity = 'warning' AND NOT is_known), 0)::BIGINT AS warnings,
+        coalesce(sum(occurrences) FILTER (is_known), 0)::BIGINT AS known,
         count(*) FILTER (check_id = 'files_unchecked') > 0 AS has_unchecked_files
     FROM rocklake_verify(ignore_damage := true, files := files, $checking, $source)
 ),
@@ -27,6 +28,7 @@ SELECT
         ', ',
         upper(status) || ': ' || errors || if(errors = 1, ' error', ' errors'),
         warnings || if(warnings = 1, ' warning', ' warnings'),
+        if(known > 0, known || ' known', NULL),
         'snapshot ' || latest_snapshot,
         coalesce('last commit ' || round(age_seconds / 3600, 1) || ' hours ago', 'no dated commit'),
         if(writer_fenced, 'writer fenced', NULL),
@@ -38,7 +40,8 @@ SELECT
     age_seconds,
     stale,
     writer_fenced,
-    has_unchecked_files
+    has_unchecked_files,
+    known
 FROM judged;
 
 COMMENT ON MACRO TABLE health IS 'Sums up the catalog in one line, with a status of ok, stale, degraded or critical.';

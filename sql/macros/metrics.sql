@@ -2,7 +2,7 @@ CREATE MACRO metrics(files := NULL, $source_parameters, $checking_parameters) AS
 WITH inspected AS MATERIALIZED (FROM rocklake_inspect(ignore_damage := true, $source)),
 -- Nothing is folded: a folded finding has no table.
 findings AS MATERIALIZED (
-    SELECT priority, table_id, affects_all_tables, sum(occurrences) AS found
+    SELECT priority, table_id, affects_all_tables, coalesce(sum(occurrences) FILTER (NOT is_known), 0) AS found
     FROM rocklake_verify(ignore_damage := true, files := files, $checking, max_per_check := 9223372036854775807, $source)
     GROUP BY priority, table_id, affects_all_tables
 ),

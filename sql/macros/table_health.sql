@@ -2,6 +2,7 @@ CREATE MACRO table_health(files := NULL, $source_parameters, $checking_parameter
 -- Nothing is folded: a folded finding has no table, and its table would pass for healthy.
 WITH findings AS MATERIALIZED (
     FROM rocklake_verify(ignore_damage := true, files := files, $checking, max_per_check := 9223372036854775807, $source)
+    WHERE NOT is_known
 ),
 of_tables AS (
     SELECT

@@ -19,6 +19,8 @@ const MACROS: &[&str] = &[
     include_str!("../../sql/macros/metrics.sql"),
     include_str!("../../sql/macros/prometheus.sql"),
     include_str!("../../sql/macros/statsd.sql"),
+    include_str!("../../sql/macros/findings.sql"),
+    include_str!("../../sql/macros/history.sql"),
 ];
 
 /// Every macro takes these. Its file declares them as `$source_parameters` and passes them on as `$source`.
@@ -32,7 +34,14 @@ const SOURCE: [&str; 6] = [
 ];
 
 /// Every macro that verifies takes these too, as `$checking_parameters`, and passes them on as `$checking`.
-const CHECKING: [&str; 5] = ["checks", "skip_checks", "since_snapshot", "part", "tables"];
+const CHECKING: [&str; 6] = [
+    "checks",
+    "skip_checks",
+    "since_snapshot",
+    "part",
+    "tables",
+    "baseline",
+];
 
 fn expand(macros: &str, placeholder: &str, names: &[&str]) -> String {
     let declared: Vec<_> = names.iter().map(|name| format!("{name} := NULL")).collect();
@@ -45,13 +54,46 @@ fn expand(macros: &str, placeholder: &str, names: &[&str]) -> String {
         .replace(placeholder, &passed.join(", "))
 }
 
+/// A macro, for the help.
+pub struct Macro {
+    pub name: String,
+    /// As they are declared, such as `files := NULL`.
+    pub parameters: Vec<String>,
+    pub summary: String,
+}
+
+fn script() -> String {
+    let macros = expand(&MACROS.concat(), "$source", &SOURCE);
+    expand(&macros, "$checking", &CHECKING)
+}
+
+/// Those that have a comment. The others only serve them.
+pub fn macros() -> Vec<Macro> {
+    let script = script();
+    let between = |start: &str, end: &str| {
+        let (_, rest) = script.split_once(start)?;
+        rest.split_once(end).map(|(inside, _)| inside)
+    };
+    let describe = |comment: &str| {
+        let (name, rest) = comment.split_once(" IS '")?;
+        let (summary, _) = rest.split_once("';")?;
+        let parameters = between(&format!("CREATE MACRO {name}("), ") AS TABLE")?.split(',');
+        Some(Macro {
+            name: name.trim_matches('"').into(),
+            parameters: parameters.map(|own| own.trim().into()).collect(),
+            summary: summary.replace("''", "'"),
+        })
+    };
+    let comments = script.split("COMMENT ON MACRO TABLE ").skip(1);
+    comments.filter_map(describe).collect()
+}
+
 /// A failure costs the macros and not the functions, so it is a warning.
 ///
 /// # Safety
 /// `connection` must be open.
 pub(super) unsafe fn create(connection: ffi::duckdb_connection) {
-    let macros = expand(&MACROS.concat(), "$source", &SOURCE);
-    let macros = expand(&macros, "$checking", &CHECKING);
+    let macros = script();
     // Without IF NOT EXISTS: a database of the user's that has this name must not receive the macros.
     let outcome = [
         "ATTACH ':memory:' AS rocklake_doctor (READ_WRITE)",

@@ -24,3 +24,4 @@ pub(crate) use cell::cells;
 pub use cell::{Cell, Column, Type};
 pub(crate) use entry::{entry_point, on_load};
 pub use function::{Columns, Defaults, Function, Request};
+pub use macros::{Macro, macros};

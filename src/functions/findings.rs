@@ -1,14 +1,16 @@
 //! What the checking functions share: their parameters, the run, and a finding's columns.
 
 use super::gate::Gate;
-use super::source::{self, Either};
-use crate::catalog::key_text;
+use super::source::{self, Either, Given};
+use crate::catalog::{Catalog, key_text};
 use crate::checks::engine::{Part, Share};
 use crate::checks::{FileDepth, Finding, Options, Outcome};
 use crate::duck::Type::{Bool, Int, Json, List, Text};
 use crate::duck::{Cell, Column, Kind, Parameter, Request, cells};
 use crate::error::{Error, Result};
 use crate::lake::{SnapshotId, TableId};
+use crate::repair::audit;
+use crate::verify::{Baseline, PastRepair};
 use crate::{ducklake, rocklake, verify};
 
 pub const SELECTION: &[Parameter] = &[
@@ -25,6 +27,7 @@ pub const CHECKING: &[Parameter] = &[
     Parameter::new("ignore_damage", Kind::Bool),
     Parameter::new("since_snapshot", Kind::Int),
     Parameter::new("part", Kind::Text),
+    Parameter::new("baseline", Kind::Text),
 ];
 
 /// A finding in a list, where it has a running code.
@@ -55,6 +58,7 @@ pub const CODED_FINDING: &[Column] = &[
     ("rows_affected", Int),
     ("paths", List(&Text)),
     ("affects_all_tables", Bool),
+    ("is_known", Bool),
 ];
 pub const FINDING: &[Column] = CODED_FINDING.split_at(1).1;
 
@@ -73,21 +77,77 @@ pub fn check_and_list_omissions(request: &Request) -> Result<(Outcome, Vec<Strin
 pub fn check_with_options(request: &Request) -> Result<(Outcome, Options)> {
     let options = options(request)?;
     let gate = Gate::of(request.arguments, &options)?;
-    let mut outcome = match source::either(request)? {
-        Either::RockLake(source) => rocklake::open_and_verify(request.call, &source, &options)?.1,
-        Either::DuckLake(source) => match ducklake::verify(request.call, &source, &options) {
-            Err(Error::Damaged(cause)) if request.arguments.flag("ignore_damage") => {
-                ducklake::verify_unreadable(&source, &options, cause)
-            }
-            outcome => outcome?,
-        },
+    let mut outcome = match request.arguments.text("baseline") {
+        Some(baseline) => check_against(baseline, request, &options)?,
+        None => run_checks(request, &options)?.1,
     };
     verify::list_checks_of_other_kinds(&mut outcome);
     gate.judge(&outcome)?;
     Ok((outcome, options))
 }
 
-fn options(request: &Request) -> Result<Options> {
+/// Also returns a RockLake catalog, at the moment that was checked.
+fn run_checks(request: &Request, options: &Options) -> Result<(Option<Catalog>, Outcome)> {
+    let source = match source::either(request)? {
+        Either::RockLake(source) => {
+            return rocklake::open_and_verify(request.call, &source, options);
+        }
+        Either::DuckLake(source) => source,
+    };
+    let outcome = match ducklake::verify(request.call, &source, options) {
+        Err(Error::Damaged(cause)) if request.arguments.flag("ignore_damage") => {
+            ducklake::verify_unreadable(&source, options, cause)
+        }
+        outcome => outcome?,
+    };
+    Ok((None, outcome))
+}
+
+fn check_against(baseline: &str, request: &Request, options: &Options) -> Result<Outcome> {
+    let baseline = Baseline::read(request.call, baseline, &Given::of(request)?.options)?;
+    let (mut outcome, repairs) = check_for_baseline(request, options)?;
+    baseline.apply(&mut outcome, options, &repairs)?;
+    outcome.fold_past(options.max_per_check);
+    Ok(outcome)
+}
+
+/// Folds no findings, since a new one could hide among known ones.
+pub fn check_for_baseline(
+    request: &Request,
+    options: &Options,
+) -> Result<(Outcome, Vec<PastRepair>)> {
+    let unfolded = Options {
+        max_per_check: usize::MAX,
+        ..options.clone()
+    };
+    let (catalog, outcome) = run_checks(request, &unfolded)?;
+    let repairs = match catalog {
+        Some(catalog) if outcome.vitals.is_some() => past_repairs(&catalog)?,
+        _ => Vec::new(),
+    };
+    Ok((outcome, repairs))
+}
+
+fn past_repairs(catalog: &Catalog) -> Result<Vec<PastRepair>> {
+    let mut repairs = Vec::new();
+    for entry in audit::entries(catalog)? {
+        let Some(record) = entry.record() else {
+            continue;
+        };
+        // An entry that does not decode has its own finding.
+        for step in record.steps().unwrap_or_default() {
+            repairs.push(PastRepair {
+                id: record.repair_id.clone(),
+                check_id: step.origin.check_id.clone(),
+                reason: step.origin.reason.clone(),
+                key: step.key,
+            });
+        }
+    }
+    Ok(repairs)
+}
+
+pub fn options(request: &Request) -> Result<Options> {
     let arguments = request.arguments;
     let mut options = Options {
         snapshot: source::snapshot_choice(arguments)?,
@@ -170,6 +230,7 @@ pub fn finding_cells(finding: &Finding) -> Vec<Cell<'_>> {
         finding.rows_affected,
         finding.paths().next().map(|_| Cell::list(finding.paths())),
         finding.affects_all_tables(),
+        finding.is_known,
     ]
 }
 

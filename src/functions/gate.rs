@@ -40,7 +40,7 @@ impl Gate {
 
     pub fn judge(&self, outcome: &Outcome) -> Result<()> {
         if let Some(threshold) = self.threshold {
-            let is_failing = |finding: &Finding| finding.priority <= threshold;
+            let is_failing = |finding: &Finding| finding.priority <= threshold && !finding.is_known;
             let failing = outcome.occurrences(is_failing);
             if failing > 0 {
                 return Err(Error::CheckFailed(format!(

@@ -2,13 +2,16 @@
 
 mod analysis;
 mod audit;
+mod baseline;
 mod browse;
 mod checks;
 mod diagnose;
 mod files;
 mod findings;
 mod gate;
+mod help;
 mod inspect;
+mod page;
 mod repair;
 mod report;
 mod scan;
@@ -29,7 +32,9 @@ pub fn all() -> impl Iterator<Item = &'static Function> {
         &verify::REPORT,
         &diagnose::FUNCTION,
         &report::FUNCTION,
+        &baseline::FUNCTION,
         &checks::FUNCTION,
+        &help::FUNCTION,
         &files::FUNCTION,
         &repair::REPAIR,
         &repair::UNDO,

@@ -3,13 +3,14 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::findings::{self, CHECKING, SELECTION};
+use super::page::wrap;
 use super::source::{CATALOG, LAKE, STORAGE};
 use crate::checks::rules::files::unchecked::FILES_UNCHECKED;
 use crate::checks::{Finding, Outcome, Priority};
 use crate::duck::Type::Text;
 use crate::duck::{Columns, Function, Request, Rows, cells};
 use crate::error::Result;
-use crate::text::{counted, printable};
+use crate::text::counted;
 
 /// With the other two columns and the shell's borders, this makes 80.
 const VALUE_WIDTH: usize = 52;
@@ -40,7 +41,7 @@ fn run(request: &Request, rows: &mut Rows) -> Result<()> {
     ];
     for (section, items) in sections {
         for (item, value) in items {
-            for (position, line) in wrap(&value).into_iter().enumerate() {
+            for (position, line) in wrap(&value, VALUE_WIDTH).into_iter().enumerate() {
                 rows.push(cells![section, if position == 0 { item } else { "" }, line])?;
             }
         }
@@ -188,7 +189,7 @@ fn worst_findings(outcome: &Outcome) -> Items {
             String::new()
         };
         let text = format!("{}: {message}{more}", check.id);
-        lines += wrap(&text).len();
+        lines += wrap(&text, VALUE_WIDTH).len();
         if lines > FINDING_LINES && position > 0 {
             items.push((
                 "more",
@@ -217,22 +218,4 @@ fn next_step(outcome: &Outcome) -> String {
         }
         (None, None) => "Nothing to do.".into(),
     }
-}
-
-/// Breaks at spaces, and inside a word only if it is longer than a line.
-fn wrap(text: &str) -> Vec<String> {
-    let mut lines: Vec<String> = Vec::new();
-    for word in text.split_whitespace() {
-        let characters: Vec<_> = printable(word).chars().collect();
-        for piece in characters.chunks(VALUE_WIDTH) {
-            match lines
-                .last_mut()
-                .filter(|line| line.chars().count() + 1 + piece.len() <= VALUE_WIDTH)
-            {
-                Some(line) => line.extend([' '].iter().chain(piece)),
-                None => lines.push(piece.iter().collect()),
-            }
-        }
-    }
-    lines
 }

@@ -1,9 +1,11 @@
 //! The checks of every kind of catalog, as one list to choose from.
 
+mod baseline;
 mod omissions;
 mod registry;
 mod selection;
 
+pub use baseline::{Baseline, PastRepair};
 pub use omissions::{omissions, outside_share};
 pub use registry::{AppliesTo, Registered, list_checks_of_other_kinds, registry};
 pub use selection::choose_checks;

@@ -1,5 +1,7 @@
 //! What a run left out, so that its `ok` does not stand for more than was checked.
 
+use super::baseline::CATALOG_ROLLED_BACK;
+use super::registry::NEEDS_BASELINE;
 use crate::checks::rules::files::unchecked::FILES_UNCHECKED;
 use crate::checks::{Category, FileDepth, Options, Outcome};
 use crate::text::counted;
@@ -18,6 +20,7 @@ pub fn omissions(outcome: &Outcome, options: &Options) -> Vec<String> {
     if options.files == Some(FileDepth::None) {
         sentences.push("The lake's files went unchecked: files is 'none'.".into());
     }
+    sentences.extend(unchecked_rollback(outcome, options));
     sentences.extend(outside_share(outcome, options));
     sentences.extend(unselected_checks(outcome, options));
     let selected = options.table_ids.iter().flatten().count() + options.table_names.len();
@@ -31,6 +34,15 @@ pub fn omissions(outcome: &Outcome, options: &Options) -> Vec<String> {
         sentences.push(format!("The run covered only snapshot {snapshot}."));
     }
     sentences
+}
+
+/// `None` unless a baseline was given.
+fn unchecked_rollback(outcome: &Outcome, options: &Options) -> Option<String> {
+    let check = &CATALOG_ROLLED_BACK;
+    let run = outcome.runs.iter().find(|run| run.check.is(check))?;
+    let reason = run.skipped.as_deref()?;
+    let was_expected = options.asks_for(check) && reason != NEEDS_BASELINE;
+    was_expected.then(|| format!("A rollback cannot be ruled out: {reason}."))
 }
 
 pub fn outside_share(outcome: &Outcome, options: &Options) -> Option<String> {

@@ -2,8 +2,11 @@
 
 use std::collections::HashSet;
 
+use super::baseline::CATALOG_ROLLED_BACK;
 use crate::checks::{Check, CheckRun, Outcome, rules};
 use crate::{ducklake, rocklake};
+
+pub(super) const NEEDS_BASELINE: &str = "it needs a baseline";
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum AppliesTo {
@@ -35,6 +38,7 @@ pub fn registry() -> Vec<Registered> {
         (AppliesTo::RockLake, rocklake::checks::all()),
         (AppliesTo::DuckLake, ducklake::CHECKS.to_vec()),
         (AppliesTo::Both, general),
+        (AppliesTo::Both, vec![&CATALOG_ROLLED_BACK]),
     ];
     let mut seen = HashSet::new();
     let mut registry = Vec::new();
@@ -53,6 +57,7 @@ pub fn list_checks_of_other_kinds(outcome: &mut Outcome) {
     for Registered { check, applies_to } in registry() {
         let run = match own_runs.iter().position(|run| run.check.is(check)) {
             Some(position) => own_runs.swap_remove(position),
+            None if check.is(&CATALOG_ROLLED_BACK) => CheckRun::not_run(check, NEEDS_BASELINE),
             None if applies_to == AppliesTo::RockLake => {
                 CheckRun::not_run(check, "only a RockLake catalog has it")
             }

@@ -9,6 +9,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from support import failure, row, rows
 
 MACROS = sorted(path.stem for path in (support.ROOT / "sql/macros").glob("*.sql"))
+OF_ONE_TABLE = {"history", "read"}
 LOAD = f"LOAD {support.literal(support.EXTENSION)}"
 CREATED = (
     "SELECT list(function_name ORDER BY 1) AS names FROM duckdb_functions() WHERE database_name = 'rocklake_doctor'"
@@ -75,14 +76,15 @@ def test_a_users_database_named_like_the_extension_gets_no_macros(tmp_path, heal
 @pytest.mark.parametrize("macro", MACROS)
 def test_every_macro_takes_its_own_catalog_and_key(db, tmp_path, macro):
     lake = support.lake("demo", tmp_path, "--key", support.KEY)
-    call = f"FROM rocklake_doctor.{macro}(catalog := ?, data_root := ?, encryption_key := ?, timeout_ms := 60000)"
+    table = "'customers', " if macro in OF_ONE_TABLE else ""
+    call = f"FROM rocklake_doctor.{macro}({table}catalog := ?, data_root := ?, encryption_key := ?, timeout_ms := 9999)"
     assert rows(db, call, lake / "catalog", lake / "data", support.KEY)
     assert "rocklake: encrypted" in failure(db, call, lake / "catalog", lake / "data", None)
 
 
 def test_every_macro_runs_on_a_catalog_without_snapshots(db, real):
     real("empty")
-    counts = {macro: len(rows(db, f"FROM rocklake_doctor.{macro}()")) for macro in MACROS}
+    counts = {macro: len(rows(db, f"FROM rocklake_doctor.{macro}()")) for macro in set(MACROS) - OF_ONE_TABLE}
     assert (counts["health"], counts["capacity"], counts["snapshots"], counts["table_health"]) == (1, 1, 0, 0)
     assert row(db, "FROM rocklake_doctor.health(max_age := '1 day')")["status"] == "stale"
 

@@ -148,6 +148,7 @@ def test_a_whole_finding_row(db, demo):
         "repair_action": "advance_counter",
         "occurrences": 1,
         "affects_all_tables": False,
+        "is_known": False,
     }
 
 
@@ -231,7 +232,9 @@ def test_a_check_that_did_not_run_has_not_passed(db, healthy):
     assert list(statuses(db)) == [check["check_id"] for check in rows(db, "FROM rocklake_checks()")]
     deepest = statuses(db, "files := 'data'")
     applying = rows(db, "FROM rocklake_checks() WHERE applies_to <> 'ducklake' AND category <> 'serving'")
-    assert {deepest[check["check_id"]] for check in applying} == {"passed"}
+    assert [check["check_id"] for check in applying if deepest[check["check_id"]] != "passed"] == [
+        "catalog_rolled_back"
+    ]
     assert statuses(db, "files := 'footers'")["page_damaged"] == "skipped"
     assert statuses(db)["footer_unreadable"] == "skipped"
     assert statuses(db, "skip_checks := ['commits']")["insert_lost"] == "skipped"

@@ -1,5 +1,7 @@
 //! What a check is. Each is declared once, beside its function.
 
+use serde::{Deserialize, Serialize};
+
 use super::fix::Group;
 
 pub struct Check {
@@ -99,7 +101,7 @@ impl Input {
     ];
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Priority {
     /// The lake does not load, returns wrong rows, or its next commit destroys data.
     P0,

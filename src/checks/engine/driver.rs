@@ -13,7 +13,7 @@ use super::dialect::Dialect;
 use super::listing::{FileSearch, ListedFiles, ListingState, StatisticsByFile};
 use super::model::Model;
 use super::options::{FileDepth, Options};
-use super::outcome::{Bookkeeping, Outcome, Vitals};
+use super::outcome::{Bookkeeping, Outcome, Outline, Vitals};
 use super::report::{Report, Scope};
 use super::source::{Source, TableReader, TableSelection};
 use super::stage::{Rule, Stages, run_stage};
@@ -83,14 +83,21 @@ pub fn run(
     let orphan_files = run.check_files(search, &totals, &mut unread, &mut report)?;
 
     let (findings, runs) = conclude(report, &checks, &unread, |check| source.why_unread(check));
+    let vitals = (!source.has_lost_rows()).then(|| vitals(&totals, orphan_files));
+    drop(totals);
     Ok(Outcome {
         location: source.address(),
-        history: Some(model.history.clone()),
+        history: Some(model.history),
         snapshot: Some(focus),
         findings,
         runs,
         rows_checked: source.rows_read(),
-        vitals: (!source.has_lost_rows()).then(|| vitals(&totals, orphan_files)),
+        vitals,
+        outline: Some(Outline {
+            snapshots: model.rows.snapshots,
+            names: model.names,
+            counters: model.rows.counters,
+        }),
         bookkeeping: Bookkeeping::default(),
         files_outside_share,
     })
@@ -128,6 +135,7 @@ pub fn run_without_rows(
         runs,
         rows_checked: 0,
         vitals: None,
+        outline: None,
         bookkeeping: Bookkeeping::default(),
         files_outside_share: 0,
     }

@@ -34,6 +34,8 @@ pub struct Finding {
     pub occurrences: u64,
     /// How many of the table's rows are missing, doubled or back, where that is known.
     pub rows_affected: Option<u64>,
+    /// A baseline has accepted it, so it counts for no gate and no status.
+    pub is_known: bool,
     /// Tells apart the faults of one check at one row.
     pub(super) instance: u64,
     /// Tells apart those that would still share a fingerprint. The gravest of them has none.
@@ -62,6 +64,7 @@ impl Check {
             manual_advice: self.advice,
             occurrences: 1,
             rows_affected: None,
+            is_known: false,
             instance: 0,
             twin: None,
         }

@@ -40,7 +40,7 @@ pub use highest_id::HighestId;
 pub use listing::{ListedFiles, ListingState};
 pub use model::{Model, Outliving};
 pub use options::{FileDepth, Options};
-pub use outcome::{Bookkeeping, CheckRun, NextIds, Outcome, Vitals};
+pub use outcome::{Bookkeeping, CheckRun, NextIds, Outcome, Outline, Vitals};
 pub use pages::{DeletedPositions, FilePages, LiveRowIds};
 pub use report::{LostCommit, Report};
 pub use share::{Part, Share};

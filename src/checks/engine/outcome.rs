@@ -1,10 +1,12 @@
 //! The result of one run of the checker.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use super::check::{Category, Check, Priority};
 use super::finding::Finding;
-use crate::lake::{History, SnapshotId};
+use super::tally::Tally;
+use crate::lake::{Counters, History, Names, Snapshot, SnapshotId};
 
 pub struct Outcome {
     /// The catalog's address, without secrets.
@@ -19,6 +21,8 @@ pub struct Outcome {
     /// `None` if rows were lost to damaged storage.
     pub vitals: Option<Vitals>,
     pub bookkeeping: Bookkeeping,
+    /// `None` if nothing could be read.
+    pub outline: Option<Outline>,
     /// How many files were not read, since they lie outside the share that was asked for.
     pub files_outside_share: usize,
 }
@@ -28,9 +32,33 @@ impl Outcome {
         self.status_of(|_| true)
     }
 
+    /// Those that no baseline has accepted.
+    pub fn new_findings(&self) -> impl Iterator<Item = &Finding> {
+        self.findings.iter().filter(|finding| !finding.is_known)
+    }
+
+    /// Folds each check's findings past `cap` into one, the known apart from the new.
+    pub fn fold_past(&mut self, cap: usize) {
+        let mut tallies = BTreeMap::<(usize, bool), Tally>::new();
+        for finding in std::mem::take(&mut self.findings) {
+            let position = self.runs.iter().position(|run| run.check.is(finding.check));
+            let group = (position.unwrap_or_default(), finding.is_known);
+            // The findings of a common check are one row already.
+            let cap = if finding.check.is_common { 1 } else { cap };
+            tallies.entry(group).or_default().add(finding, cap);
+        }
+        for ((_, is_known), tally) in tallies {
+            for mut finding in tally.into_findings() {
+                finding.is_known = is_known;
+                self.findings.push(finding);
+            }
+        }
+        self.findings.sort_by_key(|finding| finding.priority);
+    }
+
     /// The status that these findings alone would give.
     pub fn status_of(&self, is_wanted: impl Fn(&Finding) -> bool) -> &'static str {
-        let worst = self.findings.iter().find(|finding| is_wanted(finding));
+        let worst = self.new_findings().find(|finding| is_wanted(finding));
         match worst.map(|finding| finding.priority) {
             Some(Priority::P0) => "critical",
             Some(Priority::P1) => "degraded",
@@ -93,6 +121,14 @@ impl CheckRun {
             "passed"
         }
     }
+}
+
+/// The catalog's commits and names, as the run saw them.
+pub struct Outline {
+    /// By id.
+    pub snapshots: Vec<Snapshot>,
+    pub names: Names,
+    pub counters: Counters,
 }
 
 /// What the run learned on its way, at the chosen snapshot.
