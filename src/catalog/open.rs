@@ -97,19 +97,20 @@ impl Catalog {
         })
     }
 
-    /// Lets `read` see the catalog as it would be with these changes. Nothing is written.
+    /// Lets `read` see the catalog as it would be with these changes. Nothing is written, and calls can nest.
     pub fn as_if<T>(
         &mut self,
         changes: Overlay,
-        read: impl FnOnce(&Self) -> Result<T>,
+        read: impl FnOnce(&mut Self) -> Result<T>,
     ) -> Result<T> {
         let stored_header = self.header.clone();
-        self.database.overlay = changes;
+        let combined = self.database.overlay.followed_by(changes);
+        let earlier = std::mem::replace(&mut self.database.overlay, combined);
         let outcome = Header::read(&self.database).and_then(|header| {
             self.header = header;
             read(self)
         });
-        self.database.overlay = Overlay::default();
+        self.database.overlay = earlier;
         self.header = stored_header;
         outcome
     }

@@ -30,6 +30,13 @@ pub const CHECKING: &[Parameter] = &[
     Parameter::new("baseline", Kind::Text),
 ];
 
+pub const FILE_DEPTHS: &[(&str, FileDepth)] = &[
+    ("none", FileDepth::None),
+    ("list", FileDepth::List),
+    ("footers", FileDepth::Footers),
+    ("data", FileDepth::Data),
+];
+
 /// A finding in a list, where it has a running code.
 pub const CODED_FINDING: &[Column] = &[
     ("code", Text),
@@ -155,15 +162,7 @@ pub fn options(request: &Request) -> Result<Options> {
             .unsigned_list("table_ids")?
             .map(|ids| ids.into_iter().map(TableId).collect()),
         table_names: source::table_names(arguments)?.to_vec(),
-        files: arguments.choice(
-            "files",
-            &[
-                ("none", FileDepth::None),
-                ("list", FileDepth::List),
-                ("footers", FileDepth::Footers),
-                ("data", FileDepth::Data),
-            ],
-        )?,
+        files: arguments.choice("files", FILE_DEPTHS)?,
         share: Share {
             since: arguments.unsigned("since_snapshot")?.map(SnapshotId),
             part: arguments.text("part").map(Part::parse).transpose()?,

@@ -1,16 +1,17 @@
 //! `rocklake_repair` and `rocklake_undo_repair`: the two functions that can write to a catalog.
 
-use std::collections::BTreeSet;
-
 use serde_json::{Value, json};
 
+use super::findings::FILE_DEPTHS;
 use super::source::{self, CATALOG, LAKE, STORAGE};
 use crate::catalog::{classify, decoded_json, key_text};
-use crate::checks::Group;
+use crate::checks::engine::Input;
+use crate::checks::{FileDepth, Group};
 use crate::duck::Type::{Int, Json, Text};
 use crate::duck::{Arguments, Column, Columns, Function, Kind, Parameter, Request, Rows, cells};
 use crate::error::{Error, Result};
 use crate::repair::{self, Report, Step};
+use crate::verify::registry;
 
 const CONFIRM: &[Parameter] = &[Parameter::new("confirm", Kind::Bool)];
 
@@ -44,6 +45,9 @@ pub static REPAIR: Function = Function {
         &[
             Parameter::new("repairs", Kind::TextList),
             Parameter::new("plan_id", Kind::Text),
+            Parameter::new("files", Kind::Text),
+            Parameter::new("register_files", Kind::TextList),
+            Parameter::new("retire_files", Kind::TextList),
         ],
     ],
     columns: Columns::Fixed(COLUMNS),
@@ -75,43 +79,71 @@ pub static UNDO: Function = Function {
 };
 
 fn run(request: &Request, rows: &mut Rows) -> Result<()> {
-    let defaults = repair::Request::default();
-    let wanted = repair::Request {
-        groups: groups(request.arguments)?.unwrap_or(defaults.groups),
-        confirm: request.arguments.flag("confirm"),
-        plan_id: request
-            .arguments
-            .text("plan_id")
-            .map(|id| id.trim().to_ascii_lowercase()),
-        ..defaults
-    };
+    let wanted = wanted(request.arguments)?;
     emit(
         &repair::repair(request.call, &source::source(request)?, &wanted)?,
         rows,
     )
 }
 
-fn groups(arguments: &Arguments) -> Result<Option<BTreeSet<Group>>> {
+fn wanted(arguments: &Arguments) -> Result<repair::Request> {
+    let mut wanted = match arguments.texts("repairs") {
+        Some(names) => named_repairs(names)?,
+        None => repair::Request::default(),
+    };
+    wanted.files = arguments.choice("files", FILE_DEPTHS)?.or(wanted.files);
+    wanted.register_files = paths(arguments, "register_files")?;
+    wanted.retire_files = paths(arguments, "retire_files")?;
+    wanted.confirm = arguments.flag("confirm");
+    wanted.plan_id = arguments
+        .text("plan_id")
+        .map(|id| id.trim().to_ascii_lowercase());
+    Ok(wanted)
+}
+
+/// Each name is `all`, a group or a check id.
+fn named_repairs(names: &[String]) -> Result<repair::Request> {
     let unknown = |problem: String| {
         let known: Vec<_> = Group::ALL.iter().map(|group| group.name()).collect();
-        Error::BadArgument(format!("{problem}. The groups are {}.", known.join(", ")))
+        Error::BadArgument(format!(
+            "{problem}. The groups are {}. It also takes 'all', and the ids that rocklake_checks() lists.",
+            known.join(", ")
+        ))
     };
-    let parse = |name: &String| {
-        let group = Group::ALL
-            .iter()
-            .find(|group| group.name().eq_ignore_ascii_case(name.trim()));
-        group
-            .copied()
-            .ok_or_else(|| unknown(format!("{name:?} is no repair group")))
-    };
-    match arguments.texts("repairs") {
-        Some([]) => Err(unknown(
+    if names.is_empty() {
+        return Err(unknown(
             "repairs is empty; leave it out for the safe ones".into(),
-        )),
-        names => names
-            .map(|names| names.iter().map(parse).collect())
-            .transpose(),
+        ));
     }
+    let checks = registry();
+    let mut wanted = repair::Request::none();
+    for name in names {
+        let is_named = |own: &str| own.eq_ignore_ascii_case(name.trim());
+        if is_named("all") {
+            wanted.is_all = true;
+            wanted.groups.extend(repair::Request::all().groups);
+        } else if let Some(&group) = Group::ALL.iter().find(|group| is_named(group.name())) {
+            wanted.groups.insert(group);
+        } else if let Some(registered) = checks.iter().find(|own| is_named(own.check.id)) {
+            wanted.checks.insert(registered.check.id);
+            if registered.check.reads.contains(&Input::Pages) {
+                wanted.files = Some(FileDepth::Data);
+            }
+        } else {
+            return Err(unknown(format!("{name:?} is no repair group")));
+        }
+    }
+    Ok(wanted)
+}
+
+fn paths(arguments: &Arguments, parameter: &str) -> Result<Vec<String>> {
+    let typed = arguments.texts(parameter).unwrap_or_default();
+    if typed.iter().any(|path| path.trim().is_empty()) {
+        return Err(Error::BadArgument(format!(
+            "{parameter} holds an empty path. Take the paths from the plan's advice."
+        )));
+    }
+    Ok(typed.to_vec())
 }
 
 fn emit(report: &Report, rows: &mut Rows) -> Result<()> {

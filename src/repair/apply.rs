@@ -32,6 +32,8 @@ pub fn repair(call: &Call, source: &Source, request: &Request) -> Result<Report>
     protocol::refuse_if_busy(&catalog, request.watch)?;
     protocol::begin_writing(&catalog)?;
     unlock::unlock(&catalog)?;
+    let mut refused_files = plan.left;
+    refused_files.retain(Step::is_about_named_file);
     let mut unlocked = plan.proposed;
     unlocked.retain(|step| step.object.is_some());
     let written = protocol::write(&catalog, None, || {
@@ -44,7 +46,14 @@ pub fn repair(call: &Call, source: &Source, request: &Request) -> Result<Report>
         errors_before: Some(plan.errors),
         errors_after: None,
     };
-    match read_and_plan(call, source, request) {
+    // The files that were named have been dealt with.
+    let afterwards = Request {
+        register_files: Vec::new(),
+        retire_files: Vec::new(),
+        ..request.clone()
+    };
+    report.steps.extend(refused_files);
+    match read_and_plan(call, source, &afterwards) {
         Ok(after) => {
             let advice =
                 "This follows from the repair that was just applied. Run the repair again.";

@@ -19,6 +19,15 @@ pub(super) fn apply(fix: &Fix, draft: &mut Draft, context: &Context) -> Planned 
     Ok(())
 }
 
+/// For edits that take effect in the appended snapshot.
+pub(super) fn apply_all(edits: &[Edit], draft: &mut Draft, context: &Context) -> Planned {
+    context.snapshot.require_possible()?;
+    for edit in edits {
+        apply_one(edit, draft, context)?;
+    }
+    Ok(())
+}
+
 fn apply_one(edit: &Edit, draft: &mut Draft, context: &Context) -> Planned {
     let snapshot = &context.snapshot;
     match edit {

@@ -3,6 +3,7 @@
 //! 1. `plan` verifies the catalog, and `tasks` picks the findings of the chosen groups.
 //! 2. `play` runs each task on a `draft`: `edits` hands its edits to the functions in `fixes`.
 //! 3. `rehearsal` checks the draft, and leaves out any task that would do harm.
+//!    For `all`, `rounds` repeats these three on top of the steps so far.
 //! 4. `apply` takes the remaining steps to `protocol`, which writes them with their `audit` entry.
 
 mod apply;
@@ -10,6 +11,7 @@ pub mod audit;
 mod draft;
 mod edits;
 mod fixes;
+mod named_files;
 mod obstacle;
 mod plan;
 mod plan_id;
@@ -17,7 +19,9 @@ mod play;
 mod protocol;
 mod rehearsal;
 mod request;
+mod rounds;
 mod step;
+mod task;
 mod tasks;
 mod undo;
 mod unlock;

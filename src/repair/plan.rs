@@ -1,13 +1,11 @@
 //! From a catalog to the steps that mend it. Planning only reads.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::HashMap;
 
-use super::fixes::Context;
 use super::request::Request;
 use super::step::{Origin, Step};
-use super::{obstacle, rehearsal, tasks};
+use super::{obstacle, rounds};
 use crate::catalog::{Catalog, Source};
-use crate::checks::{Group, NextIds, Options, Outcome};
 use crate::error::{Error, Result, retry_superseded};
 use crate::rocklake;
 use crate::store::Call;
@@ -28,14 +26,14 @@ pub(super) struct Plan {
 
 /// Opens the catalog at this moment and plans.
 pub(super) fn read_and_plan(call: &Call, source: &Source, request: &Request) -> Result<Plan> {
-    let (options, groups) = (request.options(), &request.groups);
     retry_superseded(|| {
-        let (mut catalog, outcome) = rocklake::open_and_verify(call, source, &options)?;
+        let (mut catalog, outcome) = rocklake::open_and_verify(call, source, &request.options())?;
         call.set_stage("planning");
-        let obstacle = obstacle::find(catalog.as_ref(), &outcome, groups);
-        let (proposed, left) = match (&mut catalog, &outcome.vitals, &obstacle) {
-            (Some(catalog), Some(vitals), None) => {
-                steps(catalog, &options, &outcome, vitals.next_ids, groups)?
+        let obstacle = obstacle::find(catalog.as_ref(), &outcome, &request.groups);
+        let errors = outcome.occurrences(|finding| request.counts(finding));
+        let (proposed, left) = match (&mut catalog, &obstacle) {
+            (Some(catalog), None) if outcome.vitals.is_some() => {
+                rounds::plan(catalog, request, outcome)?
             }
             _ => (Vec::new(), obstacle::explain(obstacle.as_ref(), &outcome)),
         };
@@ -44,30 +42,9 @@ pub(super) fn read_and_plan(call: &Call, source: &Source, request: &Request) -> 
             proposed,
             left: folded(left),
             obstacle,
-            errors: outcome.occurrences(|finding| finding.is_stored_error()),
+            errors,
         })
     })
-}
-
-/// The proposed steps, and those that are left.
-fn steps(
-    catalog: &mut Catalog,
-    options: &Options,
-    outcome: &Outcome,
-    next_ids: NextIds,
-    groups: &BTreeSet<Group>,
-) -> Result<(Vec<Step>, Vec<Step>)> {
-    let needs_files = [Group::LostFiles, Group::LostDataFiles, Group::Statistics]
-        .iter()
-        .any(|group| groups.contains(group));
-    let context = Context::read(catalog, next_ids, needs_files)?;
-    let choice = tasks::choose(catalog, &context.names, outcome, groups);
-    let played = rehearsal::play_safely(catalog, &context, options, outcome, &choice.tasks)?;
-    let mut proposed = choice.unlocking;
-    proposed.extend(played.steps);
-    let mut left = choice.left;
-    left.extend(played.left);
-    Ok((proposed, left))
 }
 
 /// Keeps the first steps of each check and status, and ends with one that counts the rest.

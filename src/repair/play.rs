@@ -6,9 +6,9 @@ use super::draft::{Draft, Planned, Stop};
 use super::edits;
 use super::fixes::{Context, statistics};
 use super::step::{Origin, Status, Step};
-use super::tasks::{Task, Work};
+use super::task::{Task, Work};
 use crate::catalog::Catalog;
-use crate::checks::{Category, Finding, Group};
+use crate::checks::Category;
 use crate::error::{Error, Result};
 
 /// A repair is one batch with one audit entry, so it starts no further task past this many keys.
@@ -18,6 +18,8 @@ pub(super) struct Played {
     pub steps: Vec<Step>,
     /// The tasks that wrote nothing, and why.
     pub left: Vec<Step>,
+    /// The messages of the findings whose fixes were played.
+    pub mended: Vec<String>,
 }
 
 pub(super) fn play(catalog: &Catalog, context: &Context, tasks: &[&Task]) -> Result<Played> {
@@ -26,12 +28,21 @@ pub(super) fn play(catalog: &Catalog, context: &Context, tasks: &[&Task]) -> Res
         left: Vec::new(),
     };
     let mut in_new_snapshot = Vec::new();
-    for task in tasks {
-        if let Work::Mend(finding, fix) = task.work {
-            let is_played = player.attempt(task, |draft| edits::apply(fix, draft, context))?;
-            if is_played && fix.appends_snapshot {
-                in_new_snapshot.push((finding, fix.group));
+    let mut mended = Vec::new();
+    for &task in tasks {
+        match &task.work {
+            Work::Mend(finding, fix) => {
+                if player.attempt(task, |draft| edits::apply(fix, draft, context))? {
+                    mended.push(finding.message.clone());
+                    in_new_snapshot.extend(fix.appends_snapshot.then_some(task));
+                }
             }
+            Work::Decide(all) => {
+                if player.attempt(task, |draft| edits::apply_all(all, draft, context))? {
+                    in_new_snapshot.push(task);
+                }
+            }
+            Work::RebuildStatistics(_) => {}
         }
     }
     append_snapshot(&mut player.draft, context, &in_new_snapshot)?;
@@ -45,6 +56,7 @@ pub(super) fn play(catalog: &Catalog, context: &Context, tasks: &[&Task]) -> Res
     Ok(Played {
         steps: player.draft.into_steps(),
         left: player.left,
+        mended,
     })
 }
 
@@ -75,24 +87,24 @@ impl Player<'_> {
 }
 
 /// One snapshot for all the fixes that need one.
-fn append_snapshot(
-    draft: &mut Draft,
-    context: &Context,
-    fixes: &[(&Finding, Group)],
-) -> Result<()> {
-    let Some((first, _)) = fixes.first() else {
+fn append_snapshot(draft: &mut Draft, context: &Context, tasks: &[&Task]) -> Result<()> {
+    let Some(first) = tasks.first() else {
         return Ok(());
     };
-    let groups: BTreeSet<_> = fixes.iter().map(|(_, group)| group.name()).collect();
+    let mut groups = BTreeSet::new();
+    let mut mended_commits = Vec::new();
+    for task in tasks {
+        groups.extend(task.origin.repair.as_deref());
+        if let Work::Mend(finding, _) = task.work
+            && finding.check.category == Category::Commits
+        {
+            mended_commits.push(finding.fingerprint());
+        }
+    }
     let message = format!("Repair: {}", Vec::from_iter(groups).join(", "));
-    let mended_commits = fixes
-        .iter()
-        .filter(|(finding, _)| finding.check.category == Category::Commits)
-        .map(|(finding, _)| finding.fingerprint())
-        .collect();
     let origin = Origin {
         action: Some("append_snapshot".into()),
-        ..Origin::of(first)
+        ..(*first.origin).clone()
     };
     let append = |draft: &mut Draft| context.snapshot.append(draft, &message, mended_commits);
     match draft.attempt(origin.into(), append) {

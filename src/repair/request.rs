@@ -69,6 +69,16 @@ impl Request {
         self.groups.contains(&fix.group) || self.checks.contains(finding.check.id)
     }
 
+    pub fn names_files(&self) -> bool {
+        !self.register_files.is_empty() || !self.retire_files.is_empty()
+    }
+
+    /// Whether it is among `errors_before` and `errors_after`. Only `all` takes on what the server answers wrongly.
+    pub fn counts(&self, finding: &Finding) -> bool {
+        let is_in_scope = self.is_all || !finding.is_about_serving();
+        finding.priority.is_error() && !finding.is_past() && is_in_scope
+    }
+
     /// How often the plan may be extended by a verify on top of its steps so far.
     pub fn rounds(&self) -> usize {
         if self.is_all { MOST_ROUNDS } else { 1 }

@@ -10,6 +10,9 @@ pub(super) const FENCED: &str =
     "A RockLake server that was running is now fenced and must be restarted.";
 
 pub(super) const UNDO_ACTION: &str = "undo";
+/// What the `repair` column calls the steps for a file that the operator named.
+pub(super) const REGISTER_FILES: &str = "register_files";
+pub(super) const RETIRE_FILES: &str = "retire_files";
 const REGISTER_DELETE_FILE_ACTION: &str = "register_delete_file";
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -60,11 +63,18 @@ impl Origin {
             .find(|group| group.name() == name)
     }
 
+    fn is_about_named_file(&self) -> bool {
+        matches!(self.repair.as_deref(), Some(REGISTER_FILES | RETIRE_FILES))
+    }
+
     fn risk(&self) -> &'static str {
         match (self.action.as_deref(), self.group()) {
             (Some(UNDO_ACTION), _) => "Medium: the fault that the repair mended comes back.",
             (Some(REGISTER_DELETE_FILE_ACTION), _) => {
                 "High: the catalog becomes right, but RockLake 0.47.11 cannot serve a live delete file, so DuckDB then reads no table through it. Apply this to a copy that you export with to_ducklake.sql, or name lost_data_files instead."
+            }
+            _ if self.is_about_named_file() => {
+                "Medium: it changes what the latest snapshot shows, on your word alone. Earlier snapshots stay as they are."
             }
             (_, Some(Group::Imports | Group::Statistics)) => "Low: no row begins or ends.",
             (_, Some(Group::Unlock)) => "Low: the file holds no rows, and a copy is kept.",
@@ -130,6 +140,10 @@ impl Step {
             advice: Some(advice.into()),
             ..self
         }
+    }
+
+    pub(super) fn is_about_named_file(&self) -> bool {
+        self.origin.is_about_named_file()
     }
 
     pub(super) fn is_of_default_group(&self) -> bool {

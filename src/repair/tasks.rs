@@ -1,51 +1,40 @@
 //! Which findings a repair takes on, and in which order.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
 
-use super::edits;
+use super::fixes::Context;
+use super::request::Request;
 use super::step::{Origin, Status, Step};
+use super::task::{Task, Work};
+use super::{edits, named_files};
 use crate::catalog::entities::SCHEMA;
 use crate::catalog::system::FORMAT_VERSION;
 use crate::catalog::{Catalog, Slot};
 use crate::checks::rules::files::unchecked::FILES_UNCHECKED;
-use crate::checks::{Category, Finding, Fix, Group, Outcome};
+use crate::checks::{Finding, Fix, Group, Outcome};
+use crate::error::Result;
 use crate::lake::{Lifetime, Names, Row, SnapshotId, Table, TableId};
 use crate::rocklake::keys::key_of;
 
-/// A part of the plan that is carried out whole or not at all.
-pub(super) struct Task<'a> {
-    pub origin: Arc<Origin>,
-    /// What the result shows if the task is left out.
-    pub key: Option<Vec<u8>>,
-    pub table_id: Option<TableId>,
-    pub work: Work<'a>,
+const STILL_THERE: &str = "The steps of this plan do not end this fault. Apply them, and then see what rocklake_verify() advises.";
+
+/// One pass over the findings.
+pub(super) struct Round<'a> {
+    pub request: &'a Request,
+    pub outcome: &'a Outcome,
+    pub is_first: bool,
+    /// The messages of the findings that earlier rounds have taken on.
+    pub tried: &'a HashSet<String>,
 }
 
-pub(super) enum Work<'a> {
-    Mend(&'a Finding, &'a Fix),
-    RebuildStatistics(TableId),
-}
-
-impl Task<'_> {
-    pub fn left(&self, status: Status, advice: String) -> Step {
-        Step::left(status, self.origin.clone(), self.key.clone(), advice)
-    }
-
-    /// Whether it lets the checks see stored rows that they could not, and so may unmask their faults.
-    pub fn unmasks(&self) -> bool {
-        let Work::Mend(finding, fix) = self.work else {
-            return false;
-        };
-        match fix.group {
-            // A row that did not decode kept the checks from its whole table.
-            Group::Indexes => finding.check.category == Category::ValueDecoding,
-            // Ids at or above a counter passed for those of a commit under way.
-            Group::Counters => !fix.appends_snapshot,
-            // These bring back a row under a wrong key, and what a rename ended.
-            Group::SystemKeys | Group::Renames => true,
-            _ => false,
-        }
+impl Round<'_> {
+    pub fn needs_files(&self) -> bool {
+        let request = self.request;
+        let reads_files = [Group::LostFiles, Group::LostDataFiles, Group::Statistics];
+        reads_files.iter().any(|own| request.groups.contains(own))
+            || !request.checks.is_empty()
+            || request.names_files()
     }
 }
 
@@ -60,22 +49,27 @@ pub(super) struct Choice<'a> {
 
 pub(super) fn choose<'a>(
     catalog: &Catalog,
-    names: &Names,
-    outcome: &'a Outcome,
-    groups: &BTreeSet<Group>,
-) -> Choice<'a> {
-    let groups = with_prerequisites(catalog, groups);
+    context: &Context,
+    round: &Round<'a>,
+) -> Result<Choice<'a>> {
+    let (request, names) = (round.request, &context.names);
+    let groups = with_prerequisites(catalog, request);
     let mut choice = Choice::default();
     let mut chosen = Vec::new();
-    for finding in &outcome.findings {
+    for finding in &round.outcome.findings {
         let status = match &finding.fix {
-            Some(fix) if is_chosen(fix, &groups) => {
+            Some(_) if round.tried.contains(&finding.message) => {
+                let step = Step::for_finding(Status::Manual, finding, STILL_THERE.into());
+                choice.left.push(step);
+                continue;
+            }
+            Some(fix) if is_chosen(fix, &groups) || request.chooses(finding) => {
                 chosen.push((finding, fix));
                 continue;
             }
             Some(fix) if fix.group.is_default() => Status::Skipped,
             Some(_) => Status::Manual,
-            None if finding.is_stored_error() => Status::Manual,
+            None if finding.is_stored_error() || request.counts(finding) => Status::Manual,
             None if is_about_failed_listing(finding) => {
                 let advice = "No step of this plan depends on what could not be listed.";
                 choice
@@ -97,6 +91,7 @@ pub(super) fn choose<'a>(
         let origin = Arc::new(Origin::of(finding));
         let table_id = finding.table_id;
         match fix.group {
+            Group::Unlock if !round.is_first => {}
             Group::Unlock => choice.unlocking.push(Step {
                 object: finding.path.clone(),
                 ..Step::proposed(origin)
@@ -110,28 +105,34 @@ pub(super) fn choose<'a>(
             }),
         }
     }
-    if groups.contains(&Group::Statistics) {
+    if round.is_first {
+        let named = named_files::tasks(catalog, context, request)?;
+        choice.tasks.extend(named);
+    }
+    if groups.contains(&Group::Statistics) && round.is_first {
         // Frozen bounds show only in the footers, so every table that a query can reach is read whatever was found.
         let retained = Lifetime::since(SnapshotId(catalog.header.floor));
         let is_retained = |table: &&Table| table.lifetime.intersect(retained).is_some();
         let tables = names.tables.iter().filter(is_retained);
         to_rebuild.extend(tables.map(|table| table.id));
-        for table_id in to_rebuild {
-            choice.tasks.push(statistics_task(names, table_id));
-        }
     }
-    choice
+    for table_id in to_rebuild {
+        choice.tasks.push(statistics_task(names, table_id));
+    }
+    Ok(choice)
 }
 
 /// Adds the groups without which the chosen ones would do harm, or nothing.
-fn with_prerequisites(catalog: &Catalog, groups: &BTreeSet<Group>) -> BTreeSet<Group> {
+fn with_prerequisites(catalog: &Catalog, request: &Request) -> BTreeSet<Group> {
+    let groups = &request.groups;
     let mut all = groups.clone();
     if groups.contains(&Group::Imports) {
         all.extend([Group::Counters, Group::SystemKeys, Group::Indexes]);
     }
     // RockLake resets the counters of a catalog without its format key, and trusts those of one that has it.
     let lacks_format_key = catalog.header.slot(&FORMAT_VERSION) == Slot::Absent;
-    let writes_rows = groups.iter().any(|group| *group != Group::Unlock);
+    let writes_rows =
+        groups.iter().any(|group| *group != Group::Unlock) || !request.checks.is_empty();
     if lacks_format_key && writes_rows {
         all.extend([Group::Counters, Group::SystemKeys]);
     }

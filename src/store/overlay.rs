@@ -1,5 +1,7 @@
 //! Changes that scans show as if they were written, so that a plan can be checked first.
 
+use std::collections::BTreeMap;
+
 use super::block::Version;
 use super::range::KeyRange;
 
@@ -20,6 +22,16 @@ impl FromIterator<Change> for Overlay {
 }
 
 impl Overlay {
+    /// These changes, and `later` ones on top of them.
+    pub fn followed_by(&self, later: Self) -> Self {
+        if self.0.is_empty() {
+            return later;
+        }
+        let mut changes: BTreeMap<_, _> = self.0.iter().cloned().collect();
+        changes.extend(later.0);
+        Self(changes.into_iter().collect())
+    }
+
     /// `None` if no change lies in the range.
     pub(super) fn cursor(&self, range: &KeyRange) -> Option<OverlayCursor<'_>> {
         let from_start = &self.0[self.0.partition_point(|(key, _)| *key < range.start)..];

@@ -206,7 +206,7 @@ fn repaired(lake: &Lake, group: Group) -> (Vec<String>, Lake) {
     let errors: Vec<_> = written
         .findings()
         .into_iter()
-        .filter(|finding| finding.priority != Priority::P2)
+        .filter(|finding| finding.priority != Priority::P2 || finding.is_mended)
         .collect();
     undo(&written, &report);
     assert_eq!(without_audit(written.rows()), before);
@@ -248,7 +248,7 @@ fn a_renamed_table_gets_its_columns_files_deletes_statistics_and_inlined_rows_ba
             .rename_like_rocklake("orders", "purchases"),
         Group::Renames,
     );
-    assert_eq!(errors, ["P1 table_without_columns purchases 18..19"]);
+    assert_eq!(errors, ["P2 table_without_columns purchases 18..19"]);
     assert_eq!(
         (
             lake.open::<Column>(&[5]).len(),
@@ -299,7 +299,7 @@ fn a_nameless_view_is_ended() {
     );
     assert_eq!(
         (errors, lake.open::<View>(&[]).len()),
-        (vec!["P1 definition_placeholder 17..18".to_owned()], 1)
+        (vec!["P2 definition_placeholder 17..18".to_owned()], 1)
     );
 }
 
@@ -311,7 +311,7 @@ fn the_columns_of_a_table_that_was_never_stored_are_ended() {
             .remove_all::<Table>(&[1, 9]),
         Group::Placeholders,
     );
-    assert_eq!(errors, ["P1 column_without_table twin 17..18"]);
+    assert_eq!(errors, ["P2 column_without_table twin 17..18"]);
 }
 
 #[test]
@@ -324,7 +324,7 @@ fn an_ignored_drop_ends_the_table_with_its_contents_and_then_its_schema() {
     );
     assert_eq!(
         errors,
-        ["P1 drop_ignored 18..19", "P1 drop_ignored events 17..19"]
+        ["P2 drop_ignored 18..19", "P2 drop_ignored events 17..19"]
     );
     assert_eq!(
         (
@@ -355,7 +355,7 @@ fn a_column_dropped_from_the_wrong_table_changes_places() {
         Lake::healthy().drop_column_like_rocklake("orders", "amount"),
         Group::Columns,
     );
-    assert_eq!(errors, ["P1 column_end_unexplained customers 17..18"]);
+    assert_eq!(errors, ["P2 column_end_unexplained customers 17..18"]);
     assert_eq!(
         (
             lake.column("customers", "country").begin_snapshot,
@@ -391,7 +391,7 @@ fn a_merge_of_some_files_ends_just_those() {
     assert_eq!(
         (errors, live_rows(&lake, "customers")),
         (
-            vec!["P1 merge_inputs_live customers 18..20".to_owned()],
+            vec!["P2 merge_inputs_live customers 18..20".to_owned()],
             1057
         )
     );
@@ -429,7 +429,7 @@ fn a_lost_file_is_registered_with_bounds_that_cover_it() {
     );
     assert_eq!(
         (errors, live_rows(&lake, "customers")),
-        (vec!["P1 insert_lost customers 17..18".to_owned()], 120)
+        (vec!["P2 insert_lost customers 17..18".to_owned()], 120)
     );
 }
 
@@ -443,7 +443,7 @@ fn a_lost_delete_file_is_registered_on_the_file_that_its_footer_names() {
         errors,
         [
             "P0 delete_file_placeholder customers 17..",
-            "P1 delete_lost customers 17..18"
+            "P2 delete_lost customers 17..18"
         ]
     );
     assert_eq!(live_rows(&lake, "customers"), 30);

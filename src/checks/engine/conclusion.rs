@@ -9,6 +9,9 @@ use super::report::Report;
 
 const PAST_ADVICE: &str = "Only past snapshots have this fault. Avoid time travel to them; it clears once they have expired.";
 
+const MENDED_ADVICE: &str = "Nothing needs doing: a repair has mended this. Only time travel to the snapshots before the repair still meets it.";
+const FUTURE_ROWS_ADVICE: &str = "Its repair appends a snapshot, which would publish rows that begin past the latest one. Deal with lifetime_past_latest first.";
+
 /// Why each input went unread, wholly or in part.
 pub(super) type Unread = BTreeMap<Input, String>;
 
@@ -115,6 +118,20 @@ fn tell_twins_apart(found: &mut [Finding]) {
     }
 }
 
+/// The advice that takes the place of the finding's own, if any.
+fn general_advice(finding: &Finding, report: &Report) -> Option<&'static str> {
+    let of_dialect = || report.scope.dialect.advice_for(finding);
+    if finding.is_mended {
+        Some(MENDED_ADVICE)
+    } else if finding.is_past() {
+        of_dialect().or(Some(PAST_ADVICE))
+    } else if finding.has_own_advice() {
+        None
+    } else {
+        of_dialect()
+    }
+}
+
 fn complete(finding: &mut Finding, report: &Report) {
     if let Some(fix) = &finding.fix {
         let would_publish_rows = fix.appends_snapshot && report.has_future_rows;
@@ -124,11 +141,12 @@ fn complete(finding: &mut Finding, report: &Report) {
         if would_publish_rows || is_withheld {
             finding.fix = None;
         }
+        if would_publish_rows {
+            finding.manual_advice = FUTURE_ROWS_ADVICE.to_owned().into();
+        }
     }
-    if let Some(advice) = report.scope.dialect.advice_for(finding) {
-        finding.manual_advice = advice;
-    } else if finding.is_past() {
-        finding.manual_advice = PAST_ADVICE;
+    if let Some(advice) = general_advice(finding, report) {
+        finding.manual_advice = advice.into();
     }
     if let Some(model) = report.scope.model
         && let Some(table) = finding.table_id.and_then(|id| model.names.table(id))

@@ -1,11 +1,13 @@
 //! One fault, where it is, and the edits that would mend it.
 
+use std::borrow::Cow;
+
 use serde_json::Value;
 use xxhash_rust::xxh3::Xxh3;
 
-use super::check::{Category, Check, Priority, Reach};
+use super::check::{Category, Check, Input, Priority, Reach};
 use super::evidence::{Defect, Evidence};
-use super::fix::{Edit, Fix};
+use super::fix::{Edit, Fix, Group};
 use crate::lake::{ColumnId, DataFile, FileId, Lifetime, Row, RowId, TableId, paths};
 
 #[derive(Clone)]
@@ -30,7 +32,9 @@ pub struct Finding {
     pub span: Option<Lifetime>,
     pub fix: Option<Fix>,
     /// What to do if there is no fix.
-    pub manual_advice: &'static str,
+    pub manual_advice: Cow<'static, str>,
+    /// A repair has ended the fault, and only the snapshots before it still have it.
+    pub is_mended: bool,
     pub occurrences: u64,
     /// How many of the table's rows are missing, doubled or back, where that is known.
     pub rows_affected: Option<u64>,
@@ -61,7 +65,8 @@ impl Check {
             key: None,
             span: None,
             fix: None,
-            manual_advice: self.advice,
+            manual_advice: self.advice.into(),
+            is_mended: false,
             occurrences: 1,
             rows_affected: None,
             is_known: false,
@@ -163,8 +168,8 @@ impl Finding {
     }
 
     /// For a case that the check's own advice does not fit.
-    pub fn advising(mut self, advice: &'static str) -> Self {
-        self.manual_advice = advice;
+    pub fn advising(mut self, advice: impl Into<Cow<'static, str>>) -> Self {
+        self.manual_advice = advice.into();
         self
     }
 
@@ -225,13 +230,26 @@ impl Finding {
     }
 
     pub fn advice(&self) -> String {
-        match &self.fix {
-            Some(fix) => format!(
-                "Run CALL rocklake_repair(repairs := ['{}']) to see the plan, and again with confirm := true to apply it.",
-                fix.group.name()
-            ),
-            None => self.manual_advice.into(),
-        }
+        let Some(fix) = &self.fix else {
+            return self.manual_advice.to_string();
+        };
+        // The repair must read as deeply as the check did. That of the statistics always reads the footers.
+        let depth = if self.check.reads.contains(&Input::Pages) {
+            ", files := 'data'"
+        } else if self.check.reads.contains(&Input::Footers) && fix.group != Group::Statistics {
+            ", files := 'footers'"
+        } else {
+            ""
+        };
+        format!(
+            "Run CALL rocklake_repair(repairs := ['{}']{depth}) to see the plan, and again with confirm := true to apply it.",
+            fix.group.name()
+        )
+    }
+
+    /// Whether its rule wrote advice for this very case.
+    pub(super) fn has_own_advice(&self) -> bool {
+        matches!(self.manual_advice, Cow::Owned(_))
     }
 
     /// The same in every run and release, wherever the lake is mounted: repairs store it.

@@ -253,6 +253,8 @@ impl<'a> Report<'a> {
         if let Some(mended_at) = self.mended_at(&finding) {
             span.end = span.end.min(mended_at);
         }
+        let ending = span.ended_at().and_then(|end| model.snapshot(end));
+        let is_ended_by_repair = ending.is_some_and(|snapshot| snapshot.is_by_repair);
         let span = model.retained(span)?;
         if self.scope.only.is_some_and(|only| !span.contains(only)) {
             return None;
@@ -262,6 +264,11 @@ impl<'a> Report<'a> {
         }
         // A new snapshot cannot change a past one.
         finding.fix.take_if(|fix| fix.appends_snapshot);
+        // Whoever asks for one of those snapshots still meets the fault.
+        if is_ended_by_repair && self.scope.only.is_none() {
+            finding.is_mended = true;
+            return Some(finding.during(span).lowered_to(Priority::P2));
+        }
         Some(finding.during(span).lowered_to(Priority::P1))
     }
 }

@@ -32,6 +32,7 @@ impl Tally {
             .zip(finding.rows_affected)
             .map(|(own, other)| own.saturating_add(other));
         rest.priority = rest.priority.min(finding.priority);
+        rest.is_mended &= finding.is_mended;
         rest.cause = rest.cause.or(finding.cause);
         rest.span = rest
             .span
@@ -66,6 +67,7 @@ fn summarise(mut rest: Finding) -> Finding {
         );
         let mut summary = rest.check.found(message).instance(u64::MAX);
         summary.priority = rest.priority;
+        summary.is_mended = rest.is_mended;
         summary.occurrences = rest.occurrences;
         summary.rows_affected = rest.rows_affected;
         summary.span = rest.span;

@@ -17,13 +17,19 @@ use self::harm::Harm;
 use super::fixes::Context;
 use super::play::{Played, play};
 use super::step::{Status, Step, overlay_of};
-use super::tasks::Task;
+use super::task::Task;
 use crate::catalog::Catalog;
 use crate::checks::{Options, Outcome};
 use crate::error::{Error, Result};
 
 /// A search for the cause of a new fault verifies the catalog several times, so their number is limited.
 const MOST_SEARCHES: usize = 8;
+
+pub(super) struct Rehearsed {
+    pub played: Played,
+    /// What verify finds once the steps are applied. `None` if there is no step.
+    pub after: Option<Outcome>,
+}
 
 /// `outcome` is what verify found with `options` before the plan.
 pub(super) fn play_safely(
@@ -32,7 +38,7 @@ pub(super) fn play_safely(
     options: &Options,
     outcome: &Outcome,
     tasks: &[Task],
-) -> Result<Played> {
+) -> Result<Rehearsed> {
     let mut rehearsal = Rehearsal {
         known: Faults::of(outcome, None),
         catalog,
@@ -40,6 +46,7 @@ pub(super) fn play_safely(
         options,
         knows_unmasked: false,
         searches: 0,
+        last_outcome: None,
     };
     let mut tasks = Vec::from_iter(tasks);
     let mut refused = Vec::new();
@@ -48,7 +55,8 @@ pub(super) fn play_safely(
         let harms = rehearsal.harms(&tasks, &played.steps)?;
         if harms.is_empty() {
             played.left.extend(refused);
-            return Ok(played);
+            let after = rehearsal.last_outcome.filter(|_| !played.steps.is_empty());
+            return Ok(Rehearsed { played, after });
         }
         // Other tasks may have built on these, so the rest is played and checked again.
         refused.extend(remove_harmful(&mut tasks, &harms)?);
@@ -83,6 +91,8 @@ struct Rehearsal<'a> {
     known: Faults,
     knows_unmasked: bool,
     searches: usize,
+    /// Of the last whole plan that was checked.
+    last_outcome: Option<Outcome>,
 }
 
 impl Rehearsal<'_> {
@@ -101,7 +111,9 @@ impl Rehearsal<'_> {
             return Ok(harms);
         }
 
-        let found = self.faults_after(steps)?;
+        let outcome = self.verify_after(steps)?;
+        let found = Faults::of(&outcome, Some(context.snapshot.id));
+        self.last_outcome = Some(outcome);
         if !found.beyond(&self.known).is_empty() {
             self.learn_unmasked(tasks)?;
         }
@@ -120,18 +132,17 @@ impl Rehearsal<'_> {
         )])
     }
 
-    fn faults_after(&mut self, steps: &[Step]) -> Result<Faults> {
+    fn verify_after(&mut self, steps: &[Step]) -> Result<Outcome> {
         let options = self.options;
-        let appended = self.context.snapshot.id;
-        let outcome = self.catalog.as_if(overlay_of(steps), |draft| {
+        self.catalog.as_if(overlay_of(steps), |draft| {
             crate::rocklake::verify_open(draft, options)
-        })?;
-        Ok(Faults::of(&outcome, Some(appended)))
+        })
     }
 
     fn faults_after_playing(&mut self, tasks: &[&Task]) -> Result<Faults> {
         let played = play(self.catalog, self.context, tasks)?;
-        self.faults_after(&played.steps)
+        let outcome = self.verify_after(&played.steps)?;
+        Ok(Faults::of(&outcome, Some(self.context.snapshot.id)))
     }
 
     /// What shows once the unmasking tasks alone have run was there before the plan.

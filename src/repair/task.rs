@@ -1,0 +1,45 @@
+//! The unit of a plan.
+
+use std::sync::Arc;
+
+use super::step::{Origin, Status, Step};
+use crate::checks::{Category, Edit, Finding, Fix, Group};
+use crate::lake::TableId;
+
+/// A part of the plan that is carried out whole or not at all.
+pub(super) struct Task<'a> {
+    pub origin: Arc<Origin>,
+    /// What the result shows if the task is left out.
+    pub key: Option<Vec<u8>>,
+    pub table_id: Option<TableId>,
+    pub work: Work<'a>,
+}
+
+pub(super) enum Work<'a> {
+    Mend(&'a Finding, &'a Fix),
+    /// What `register_files` or `retire_files` asks for.
+    Decide(Vec<Edit>),
+    RebuildStatistics(TableId),
+}
+
+impl Task<'_> {
+    pub fn left(&self, status: Status, advice: String) -> Step {
+        Step::left(status, self.origin.clone(), self.key.clone(), advice)
+    }
+
+    /// Whether it lets the checks see stored rows that they could not, and so may unmask their faults.
+    pub fn unmasks(&self) -> bool {
+        let Work::Mend(finding, fix) = self.work else {
+            return false;
+        };
+        match fix.group {
+            // A row that did not decode kept the checks from its whole table.
+            Group::Indexes => finding.check.category == Category::ValueDecoding,
+            // Ids at or above a counter passed for those of a commit under way.
+            Group::Counters => !fix.appends_snapshot,
+            // These bring back a row under a wrong key, and what a rename ended.
+            Group::SystemKeys | Group::Renames => true,
+            _ => false,
+        }
+    }
+}
