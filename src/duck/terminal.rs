@@ -8,6 +8,8 @@ use crate::text::printable;
 
 const QUIET_START: Duration = Duration::from_secs(2);
 const REDRAW: Duration = Duration::from_millis(250);
+const BAR_WIDTH: usize = 12;
+const LINE_WIDTH: usize = 79;
 const ERASE_LINE: &str = "\r\x1b[K";
 
 pub(super) struct Progress {
@@ -33,11 +35,13 @@ impl Progress {
             self.drawn = Some(Instant::now());
             let (stage, mebibytes) = (control.stage(), control.bytes_read() >> 20);
             let line = format!(
-                "{}: {stage}, {mebibytes} MiB read, {} s",
+                "{} {}: {stage}, {mebibytes} MiB read, {} s",
+                bar(control.share_done(), elapsed),
                 self.function,
                 elapsed.as_secs()
             );
-            show(&format!("{}\r", printable(&line)));
+            // A line that wraps cannot be drawn over.
+            show(&format!("{:.LINE_WIDTH$}\r", printable(&line)));
         }
     }
 
@@ -46,6 +50,18 @@ impl Progress {
             show("");
         }
     }
+}
+
+/// It fills as the work is done. If the work's length is unknown, one mark runs along it.
+fn bar(share_done: Option<f64>, elapsed: Duration) -> String {
+    let marks = match share_done {
+        Some(share) => "#".repeat((share * BAR_WIDTH as f64) as usize),
+        None => {
+            let redraws = (elapsed.as_millis() / REDRAW.as_millis()) as usize;
+            "-".repeat(redraws % BAR_WIDTH) + "#"
+        }
+    };
+    format!("[{marks:-<BAR_WIDTH$}]")
 }
 
 fn show(line: &str) {

@@ -11,7 +11,7 @@ use arrow::array::RecordBatch;
 use super::interrupt::Watch;
 use super::terminal::{self, Progress};
 use super::{Arguments, Column, Defaults, Function, Request, Rows};
-use crate::embedded::HostSettings;
+use crate::embedded::{HostSettings, PersistentSecrets};
 use crate::error::{Error, Result};
 use crate::store::{Access, Call, Control};
 
@@ -52,6 +52,7 @@ impl Job {
             self.access.clone(),
             budget.map(Duration::from_millis),
             |call| {
+                let call = &call.with_secrets(PersistentSecrets::of(&self.host));
                 let request = Request {
                     call,
                     arguments: &self.arguments,

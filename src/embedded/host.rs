@@ -36,6 +36,18 @@ impl HostSettings {
         }
     }
 
+    /// Spares most calls a private instance.
+    pub(super) fn may_have_secrets(&self) -> bool {
+        let setting = |name| {
+            let found = self.inherited.iter().find(|(own, _)| *own == name);
+            found.map(|(_, value)| value.as_str())
+        };
+        let directory = setting("secret_directory").unwrap_or("~/.duckdb/stored_secrets");
+        let files = std::fs::read_dir(shellexpand::tilde(directory).as_ref());
+        setting("allow_persistent_secrets") != Some("false")
+            && files.is_ok_and(|mut files| files.next().is_some())
+    }
+
     pub fn statements(&self) -> impl Iterator<Item = String> {
         self.inherited
             .iter()

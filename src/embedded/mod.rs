@@ -8,11 +8,13 @@ mod chunk;
 mod host;
 mod instance;
 pub mod process;
+mod secrets;
 mod session;
 
 pub use chunk::{Chunk, Value};
 pub use host::HostSettings;
 pub use instance::Instance;
+pub use secrets::PersistentSecrets;
 pub use session::{Failure, Session};
 
 /// Text as a SQL string.

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use tokio::runtime::{Builder, Handle};
 use tokio::sync::{OwnedRwLockReadGuard, RwLock};
 
-use super::{Access, Control, WriteGate};
+use super::{Access, Control, SecretStore, StoredSecret, WriteGate};
 use crate::error::{Error, Result};
 
 const POLL: Duration = Duration::from_millis(25);
@@ -19,6 +19,7 @@ pub struct Call {
     runtime: Handle,
     control: Arc<Control>,
     access: Arc<Access>,
+    secrets: Option<Arc<dyn SecretStore>>,
     started: Instant,
     budget: Option<Duration>,
     /// Each errand holds it for reading, so taking it for writing waits for them all.
@@ -49,6 +50,7 @@ impl Call {
             runtime: runtime.handle().clone(),
             control,
             access: Arc::new(access),
+            secrets: None,
             started: Instant::now(),
             budget,
             errands: Arc::default(),
@@ -109,6 +111,30 @@ impl Call {
 
     pub fn access(&self) -> &Access {
         &self.access
+    }
+
+    /// The same call, whose stores may sign in with these secrets.
+    pub fn with_secrets(&self, secrets: impl SecretStore + 'static) -> Call {
+        Call {
+            secrets: Some(Arc::new(secrets)),
+            ..self.clone()
+        }
+    }
+
+    pub(super) fn stored_secrets(&self) -> Result<&[StoredSecret]> {
+        match &self.secrets {
+            Some(store) => store.secrets(self),
+            None => Ok(&[]),
+        }
+    }
+
+    /// Starts a stretch of work for the progress bar. With no steps, its length is unknown.
+    pub fn expect_steps(&self, steps: usize) {
+        self.control.expect_steps(steps);
+    }
+
+    pub fn count_steps(&self, steps: usize) {
+        self.control.count_steps(steps);
     }
 
     pub fn elapsed_ms(&self) -> f64 {

@@ -151,7 +151,7 @@ impl Location {
         let mut base = format!("{scheme}://{authority}");
         let mut azure_host = None;
         let origin = match scheme {
-            "s3" | "s3a" | "s3n" => Origin::S3 {
+            "s3" | "s3a" | "s3n" | "r2" => Origin::S3 {
                 bucket: authority.into(),
             },
             "gs" | "gcs" => Origin::Gcs {
@@ -178,7 +178,7 @@ impl Location {
             _ => {
                 return Err(Error::BadArgument(format!(
                     "{scheme}:// is not a known kind of storage. \
-                     Use a path, or a file://, s3://, gs://, az:// or abfss:// URL."
+                     Use a path, or a file://, s3://, r2://, gs://, az:// or abfss:// URL."
                 )));
             }
         };
@@ -241,6 +241,11 @@ impl Location {
 
     pub fn is_local(&self) -> bool {
         self.origin == Origin::Local
+    }
+
+    /// Cloudflare R2 speaks S3, at an endpoint for each account.
+    pub(super) fn is_r2(&self) -> bool {
+        self.base.starts_with("r2://")
     }
 
     pub fn path(&self) -> &Path {

@@ -36,6 +36,7 @@ pub use access::Access;
 pub use call::Call;
 pub use cipher::{EncryptionKey, Sealing};
 pub use client::StorageOptions;
+pub use client::{SecretStore, StoredSecret};
 pub use control::Control;
 pub use damage::{Damage, DamageKind, OnDamage};
 pub use database::Database;

@@ -10,7 +10,7 @@ use futures::TryStreamExt;
 use object_store::path::Path;
 use object_store::{GetOptions, GetResultPayload, ObjectMeta};
 
-use super::client::{Client, default_azure_account};
+use super::client::{Client, SignIn, default_azure_account};
 use super::{Call, Location, StorageOptions};
 use crate::error::{Error, Result};
 
@@ -33,7 +33,7 @@ impl Store {
         let default_azure_account = default_azure_account(options);
         let root = root.or_in_account(default_azure_account.as_deref());
         call.access().permit(&root)?;
-        let client = Client::new(&root, options)?;
+        let client = Client::new(&root, SignIn::to(&root, options, call)?)?;
         Ok(Self {
             call: call.clone(),
             client,
@@ -46,7 +46,11 @@ impl Store {
     /// A store at another place, with the same options and, in the same bucket, the same connections.
     pub fn at(&self, root: Location) -> Result<Self> {
         let root = self.complete(root);
-        if root.origin() != self.root.origin() {
+        let is_same_bucket =
+            root.origin() == self.root.origin() && root.is_r2() == self.root.is_r2();
+        // A secret's scope can end inside a bucket.
+        if !is_same_bucket || SignIn::to(&root, &self.options, &self.call)? != *self.client.sign_in
+        {
             return Self::open(&self.call, root, &self.options);
         }
         self.call.access().permit(&root)?;

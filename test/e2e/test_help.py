@@ -20,7 +20,8 @@ def text_of(db, topic=None):
 
 def our_functions(db):
     query = """SELECT DISTINCT function_name FROM duckdb_functions() WHERE function_name SIMILAR TO
-        '(rocklake|slatedb|slap)_.*' AND function_type = 'table' OR database_name = 'rocklake_doctor' AND comment <> ''"""
+        '(rocklake|slatedb|slap)_.*' AND function_type = 'table'
+        OR database_name = 'rocklake_doctor' AND comment <> ''"""
     return [name for (name,) in db.execute(query).fetchall()]
 
 

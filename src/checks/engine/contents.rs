@@ -51,6 +51,7 @@ impl<'a> Contents<'a, '_> {
     /// `files` go by table and data file, and a data file comes after its delete files.
     pub fn check(&mut self, mut files: &'a [FileToRead]) -> Result<()> {
         let mut carried = Carried::default();
+        self.store.call().expect_steps(files.len());
         while let Some(batch) = files
             .split_off(..batch_length(files))
             .filter(|batch| !batch.is_empty())
@@ -127,6 +128,7 @@ impl<'a> Contents<'a, '_> {
         let mut answers = read_data(self.store, &requests)?.into_iter();
         for (mut footer, file) in group {
             self.store.call().check()?;
+            self.store.call().count_steps(1);
             if carried.table_id != file.record.table_id {
                 carried.table_id = file.record.table_id;
                 let inlined = carried

@@ -69,6 +69,7 @@ pub fn run(
     };
 
     call.set_stage("checking tables");
+    call.expect_steps(model.names.versions_by_table().count());
     let Progress {
         mut report,
         totals,
@@ -351,6 +352,7 @@ impl<'a> Run<'a> {
             };
             defined.next_if_eq(&id);
             self.check_table(id, reader.as_mut(), &mut buffer, &mut progress)?;
+            self.source.call().count_steps(1);
         }
     }
 

@@ -4,9 +4,11 @@ mod azure;
 mod gcs;
 mod list_page;
 mod options;
+mod profile;
 mod s3;
 mod secrets;
 mod settings;
+mod sign_in;
 mod transport;
 mod upload;
 
@@ -25,6 +27,8 @@ pub(super) use azure::default_account as default_azure_account;
 pub(super) use list_page::OddKeys;
 pub use options::StorageOptions;
 use secrets::Secrets;
+pub(super) use sign_in::SignIn;
+pub use sign_in::{SecretStore, StoredSecret};
 use transport::{Connector, Progress};
 
 use super::{Location, Origin};
@@ -42,16 +46,20 @@ pub(super) struct Client {
     pub progress: Progress,
     pub copy_buffer: Arc<Semaphore>,
     secrets: Secrets,
+    pub sign_in: Arc<SignIn>,
 }
 
 impl Client {
-    pub fn new(location: &Location, options: &StorageOptions) -> Result<Self> {
+    pub fn new(location: &Location, sign_in: SignIn) -> Result<Self> {
+        let sign_in = Arc::new(sign_in);
+        let options = &sign_in.options;
         let mut client = Self {
             objects: Arc::new(LocalFileSystem::new().with_fsync(true)),
             pages: None,
             progress: Progress::default(),
             copy_buffer: Arc::new(Semaphore::new(COPY_BUFFER_BYTES as usize)),
             secrets: Secrets::default(),
+            sign_in: sign_in.clone(),
         };
         // The three builders share method names but no trait.
         macro_rules! connect {
@@ -74,7 +82,9 @@ impl Client {
         }
         match location.origin() {
             Origin::Local => {}
-            Origin::S3 { bucket } => connect!(AmazonS3Builder, s3::settings(bucket, options)?),
+            Origin::S3 { bucket } => {
+                connect!(AmazonS3Builder, s3::settings(location, bucket, options)?)
+            }
             Origin::Gcs { bucket } => {
                 connect!(GoogleCloudStorageBuilder, gcs::settings(bucket, options)?)
             }
@@ -115,10 +125,34 @@ impl Client {
         if !text.contains(&root) {
             text = format!("{text}: {root}");
         }
-        let advice = match place.origin() {
-            Origin::Local => "Check the path and its permissions.",
-            _ => "Check the bucket, endpoint and credentials, then try again.",
-        };
+        let advice = self.advice(place, &text);
         Error::Unreachable(format!("{place}: {}. {advice}", self.secrets.scrub(&text)))
+    }
+
+    fn advice(&self, place: &Location, failure: &str) -> String {
+        const REFUSALS: [&str; 4] = [
+            "401 Unauthorized",
+            "403 Forbidden",
+            "ExpiredToken",
+            "InvalidToken",
+        ];
+        if place.is_local() {
+            return "Check the path and its permissions.".into();
+        }
+        let source = self.sign_in.source.as_deref();
+        // The machine's role is fetched from such a path.
+        let found_no_role = source == Some(sign_in::MACHINE_ROLE) && failure.contains("/latest/");
+        if !found_no_role && !REFUSALS.iter().any(|refusal| failure.contains(refusal)) {
+            return "Check the bucket, endpoint and credentials, then try again.".into();
+        }
+        match source {
+            Some(source) => format!(
+                "Access was denied to {source}. Credentials can come from storage_options, CREATE PERSISTENT SECRET, \
+                 the AWS_* variables or an AWS profile, in that order. DuckDB's temporary secrets are not read."
+            ),
+            None => "Access was denied to these credentials. They can come from storage_options, or the GOOGLE_* or \
+                AZURE_* variables. DuckDB's secrets, temporary or persistent, are not read for this store."
+                .into(),
+        }
     }
 }

@@ -5,7 +5,8 @@ use url::Url;
 
 use super::options::{StorageOptions, is_true};
 use super::settings::{Credential, Key, Settings};
-use crate::error::Result;
+use crate::error::{Error, Result};
+use crate::store::Location;
 
 impl Key for S3 {
     const PREFIX: &str = "AWS_";
@@ -35,9 +36,25 @@ impl Key for S3 {
     const HEADERS: &[Self] = &[S3::AccessKeyId, S3::Token, S3::Region, S3::DefaultRegion];
 }
 
-pub fn settings(bucket: &str, options: &StorageOptions) -> Result<Settings<S3>> {
+pub fn settings(
+    location: &Location,
+    bucket: &str,
+    options: &StorageOptions,
+) -> Result<Settings<S3>> {
     let mut settings = Settings::resolve(options)?;
     settings.set(S3::Bucket, bucket);
+    if location.is_r2() {
+        // Otherwise its keys would go to Amazon.
+        if !settings.is_set(S3::Endpoint) && !settings.is_set(S3::S3Endpoint) {
+            return Err(Error::BadArgument(format!(
+                "{location} needs its Cloudflare account. Run CREATE PERSISTENT SECRET (TYPE r2, …), \
+                 or pass account_id, access_key_id and secret_access_key in storage_options."
+            )));
+        }
+        if !settings.is_set(S3::Region) {
+            settings.set(S3::Region, "auto");
+        }
+    }
     // In this style `object_store` takes the endpoint for the bucket's own address, whichever bucket that is.
     let is_virtual_hosted = settings
         .get(S3::VirtualHostedStyleRequest)

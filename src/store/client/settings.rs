@@ -74,12 +74,12 @@ impl<K: Key> Settings<K> {
     }
 
     /// Names that this provider does not know are for another provider or program.
-    fn parse(pairs: impl Iterator<Item = (String, String)>) -> Self {
+    pub(super) fn parse(pairs: impl Iterator<Item = (String, String)>) -> Self {
         let known = pairs.filter_map(|(name, value)| Some((name.parse().ok()?, value)));
         Self(known.collect())
     }
 
-    fn of_environment() -> Self {
+    pub(super) fn of_environment() -> Self {
         let mut variables = Vec::new();
         for (name, value) in std::env::vars_os() {
             if let (Some(name), Some(value)) = (name.to_str(), value.to_str())
@@ -151,6 +151,12 @@ impl<K: Key> Settings<K> {
     pub fn get(&self, wanted: K) -> Option<&str> {
         let last = self.0.iter().rfind(|(key, _)| *key == wanted);
         last.map(|(_, value)| value.as_str())
+    }
+
+    /// Whether any way to sign in is asked for, be it only in part.
+    pub fn has_credential(&self) -> bool {
+        let mut keys = K::CREDENTIALS.iter().flat_map(|kind| kind.needs);
+        keys.any(|&key| self.is_set(key))
     }
 
     /// Whether the key has a value, and for a switch, whether it is on.
