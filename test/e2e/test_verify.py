@@ -142,7 +142,7 @@ def test_a_whole_finding_row(db, demo):
         "category": "counter_consistency",
         "priority": "P0",
         "severity": "error",
-        "message": "The counter next_file_id is 27, but data file 27 exists. Its id would be issued again.",
+        "message": "The counter next_file_id is 27, but data file 27 exists. The next commit could overwrite it.",
         "key": "counter/next_file_id",
         "repairable": True,
         "repair_action": "advance_counter",

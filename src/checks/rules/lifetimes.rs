@@ -27,7 +27,7 @@ const READS: &[Input] = &[Input::DataFiles, Input::InlinedRows, Input::InlinedDe
 static LIFETIME_INVALID: Check = Check {
     id: "lifetime_invalid",
     rule: "A row begins before it ends (else P0), and at snapshot 0 only if the catalog had one (else P1).",
-    impact: "The row is visible at no snapshot, or at snapshots from before it was made.",
+    impact: "What the row describes is missing from every snapshot, or shows in snapshots from before it was made.",
     example: "A view begins at snapshot 12 and ends at 3.",
     reads: READS,
     ..Check::in_category(Category::MvccInvariants)

@@ -105,8 +105,8 @@ fn none_is_of_table_0(rows: Ownerless, _: &Model, report: &mut Report) {
     if rows.table_id != TableId::NONE {
         return;
     }
-    let finding =
-        STATISTICS_PLACEHOLDER.found("A statistics row belongs to table 0, which does not exist.");
+    let finding = STATISTICS_PLACEHOLDER
+        .found("A file's statistics were stored without their table, and are of no use.");
     let finding = finding
         .at_row(rows.rows[0].clone())
         .without_ids()

@@ -71,7 +71,7 @@ fn counters_are_ahead(totals: &Totals, stored: &Stored, report: &mut Report) -> 
             && current <= id
         {
             let message = format!(
-                "The counter {} is {current}, but {kind} {id} exists. Its id would be issued again.",
+                "The counter {} is {current}, but {kind} {id} exists. The next commit could overwrite it.",
                 counter.name()
             );
             report.add(counter.raised(COUNTER_BEHIND.found(message), totals.model));

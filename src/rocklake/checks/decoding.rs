@@ -28,7 +28,7 @@ const DECODING: Check = Check {
 static KEY_UNKNOWN: Check = Check {
     id: "key_unknown",
     rule: "Every key has a known tag and that tag's shape.",
-    impact: "Under a known tag, RockLake reads the row in each scan of that kind. Under an unknown one it is ignored.",
+    impact: "If the key starts like a known kind of row, RockLake reads it as one. Otherwise it is ignored.",
     example: "A key has the tag of a data file, and 3 bytes instead of 17.",
     ..DECODING
 };
@@ -42,7 +42,7 @@ fn keys_have_a_known_shape(row: &BadRow, report: &mut Report) {
 pub static VALUE_UNDECODABLE: Check = Check {
     id: "value_undecodable",
     rule: "Every value has its envelope and decodes.",
-    impact: "Each of RockLake's scans over the row fails. The other checks of its table wait until it is mended.",
+    impact: "Every query that needs this row fails. The other checks of its table wait until it is mended.",
     example: "The value of a data file row is not protobuf.",
     repair: Some((Group::Indexes, "restore_from_copy")),
     ..DECODING

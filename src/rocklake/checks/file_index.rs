@@ -41,7 +41,7 @@ fn files_have_entries(table: &TableRows, index: &IndexFaults, report: &mut Repor
     } in &index.missing
     {
         let mut message = format!(
-            "Data file {} of {} has no index entry.",
+            "Queries miss the rows of data file {} of {}: it is absent from the index by which RockLake finds files.",
             file.id,
             table.label()
         );
@@ -79,7 +79,7 @@ fn entries_equal_their_rows(table: &TableRows, index: &IndexFaults, report: &mut
     } in &index.differing
     {
         let message = format!(
-            "The index entry of data file {} of {} differs from its row in {}.",
+            "Queries may read data file {} of {} wrongly: RockLake's index and its file list disagree on {}.",
             file.id,
             table.label(),
             fields.join(", ")
@@ -119,7 +119,7 @@ fn entries_have_rows(table: &TableRows, index: &IndexFaults, report: &mut Report
             None => "has no row".into(),
         };
         let message = format!(
-            "The index lists data file {} of {} from snapshot {begin}, but that file {state}.",
+            "RockLake's index makes queries read data file {} of {} from snapshot {begin}, but that file {state}.",
             entry.id,
             table.label()
         );

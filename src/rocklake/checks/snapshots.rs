@@ -42,8 +42,9 @@ fn latest_snapshot_has_a_row(model: &Model, stored: &Stored, report: &mut Report
     if latest == SnapshotId::FIRST || model.has_snapshot_row(latest) {
         return 1;
     }
-    let message =
-        format!("The snapshot counter makes {latest} the latest snapshot, but it has no row.");
+    let message = format!(
+        "The lake looks empty to DuckDB: the latest snapshot should be {latest}, and the catalog does not have it."
+    );
     let mut finding = LATEST_SNAPSHOT_MISSING
         .found(message)
         .at_row(RowId::Snapshot(latest))
@@ -76,7 +77,7 @@ fn snapshots_are_consecutive(model: &Model, stored: &Stored, report: &mut Report
         .iter()
         .filter_map(|gap| gap.intersect(before_latest))
     {
-        let message = format!("There is no snapshot row {gap}.");
+        let message = format!("Time travel fails {gap}: no snapshot is stored there.");
         let mut finding = SNAPSHOT_GAP
             .found(message)
             .at_row(RowId::Snapshot(gap.end.previous()))
@@ -122,7 +123,7 @@ fn restores_rolled_files_back(table: &TableRows, stored: &Stored, report: &mut R
             .fold(at, SnapshotId::max);
         let span = Lifetime::between(at, until.min(model.rest_of_table(table.id, at).end));
         let message = format!(
-            "Snapshot {at} restored the checkpoint at snapshot {checkpoint}, but {} kept {} of its files, starting with data file {}.",
+            "Snapshot {at} restored the RockLake checkpoint at snapshot {checkpoint}, but {} kept {} of its files, starting with data file {}.",
             table.label(),
             counted(kept.len(), "later change"),
             first.id

@@ -33,8 +33,9 @@ fn columns_end_by_request(model: &Model, report: &mut Report) -> usize {
         };
         let snapshot = span.begin;
         let label = model.column_label(column);
-        let message =
-            format!("Column {label} ends at snapshot {snapshot}, which did not alter its table.");
+        let message = format!(
+            "Column {label} vanished in snapshot {snapshot}, although that commit did not alter its table."
+        );
         let mut finding = COLUMN_END_UNEXPLAINED
             .found(message)
             .at(column)
@@ -198,7 +199,7 @@ fn alterations_left_rows(model: &Model, report: &mut Report) -> usize {
             continue;
         }
         let message = format!(
-            "Snapshot {snapshot} altered {}, but none of its rows changed.",
+            "The ALTER or COMMENT on {} in snapshot {snapshot} was lost: the catalog has nothing of it.",
             model.names.label(table_id)
         );
         let finding = ALTER_LOST

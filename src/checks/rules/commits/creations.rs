@@ -46,7 +46,7 @@ fn creations_left_rows(model: &Model, report: &mut Report) -> usize {
             ),
         };
         let message = format!(
-            "Snapshot {snapshot} created the {} {label}, but no row of it begins there.",
+            "The CREATE in snapshot {snapshot} was lost: the {} {label} is not in the catalog.",
             kind.name()
         );
         let mut finding = CREATE_LOST
@@ -131,7 +131,7 @@ fn changed_tables_have_rows(model: &Model, report: &mut Report) -> usize {
             .first()
             .map_or(SnapshotId::NEVER, |drop| drop.snapshot);
         let message = format!(
-            "Snapshot {snapshot} inserted into table {table_id}, but no row of that table is left."
+            "The table with id {table_id} has vanished from the catalog, although snapshot {snapshot} inserted into it."
         );
         let mut finding = TABLE_ERASED
             .found(message)

@@ -27,7 +27,7 @@ pub static DELETE_LOST: Check = Check {
     rule: "A commit that deleted from a table begins a delete or ends a file or row there. It is P1 once the commit is below the retention floor.",
     impact: "The deleted rows are still in the table. After an UPDATE, both the old and the new rows are.",
     example: "Snapshot 17 lists `deleted_from_table:4`, and nothing of table 4 begins or ends at 17.",
-    advice: "Run the DELETE again if its rows are still in the table. If you do not know which it meant, look for its delete file among the unreferenced files.",
+    advice: "Run the DELETE again if its rows are still in the table. If you do not know which it meant, look for its delete file among the orphan files.",
     repair: Some((Group::LostFiles, "register_delete_file")),
     ..OF_ROWS
 };
@@ -76,7 +76,7 @@ fn report_lost_deletes(files: &ListedFiles, report: &mut Report) -> usize {
             verb,
         } = loss.change;
         let message = format!(
-            "Snapshot {snapshot} deleted from {}, but no delete begins and no file or row ends there.",
+            "The DELETE in snapshot {snapshot} was lost: the rows that it removed from {} are visible again.",
             model.names.label(table_id)
         );
         let evidence = if vector_begins.contains(&(Some(table_id), loss.span.end)) {

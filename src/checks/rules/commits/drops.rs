@@ -27,7 +27,7 @@ fn drops_ended_rows(model: &Model, report: &mut Report) -> usize {
         };
         let Object { kind, id, .. } = object;
         let message = format!(
-            "Snapshot {snapshot} dropped the {} {}, but its row did not end.",
+            "The DROP in snapshot {snapshot} was lost: the {} {} is still there.",
             kind.name(),
             model.object_label(&object)
         );

@@ -24,7 +24,7 @@ fn tables_and_files_end_by_request(table: &TableRows, report: &mut Report) -> us
         && let Some(end) = end_without_drop(table, newest.lifetime)
     {
         let message = format!(
-            "Table {} ends at snapshot {end}, which did not drop it.",
+            "Table {} vanished in snapshot {end}, although that commit did not drop it.",
             table.label()
         );
         report.add(lasting(
@@ -41,7 +41,7 @@ fn tables_and_files_end_by_request(table: &TableRows, report: &mut Report) -> us
             continue;
         }
         let message = format!(
-            "Data file {} ({} rows) of {} ends at snapshot {end}, which deleted nothing from it.",
+            "Data file {} ({} rows) vanished from {} in snapshot {end}, although that commit deleted nothing from the table.",
             file.id,
             file.record_count,
             table.label()

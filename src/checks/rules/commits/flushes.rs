@@ -82,7 +82,7 @@ fn report_doubled(table: &TableRows, file: &DataFile, rows: &[&InlinedRow], repo
         return;
     };
     let message = format!(
-        "A flush of {} wrote data file {}, but left {} of it inlined as well.",
+        "{} has doubled rows: a flush wrote data file {}, and left {} of it in the catalog as well.",
         table.label(),
         file.id,
         counted(spans.len(), "row")

@@ -17,7 +17,7 @@ pub static INSERT_LOST: Check = Check {
     rule: "A commit that inserted into a table, or flushed it, begins a file or an inlined row there. It is P1 once the commit is below the retention floor.",
     impact: "The client was told that its rows are committed, but no query returns them.",
     example: "Snapshot 17 lists `inserted_into_table:6`, and no file of table 6 begins at 17.",
-    advice: "Do not sweep the table's unreferenced files. Add the commit's file with ducklake_add_data_files, or insert the rows again.",
+    advice: "Do not sweep the table's orphan files. Add the commit's file with ducklake_add_data_files, or insert the rows again.",
     repair: Some((Group::LostFiles, "register_data_file")),
     reads: &[Input::DataFiles, Input::InlinedRows, Input::InlinedDeletes],
     ..Check::in_category(Category::Commits)
@@ -82,13 +82,13 @@ fn report_lost_inserts(files: &ListedFiles, report: &mut Report) -> usize {
                 snapshot,
                 verb,
             } = loss.change;
-            let did = if verb == Verb::Flush {
-                "flushed the inlined rows of"
+            let statement = if verb == Verb::Flush {
+                "flush"
             } else {
-                "inserted into"
+                "INSERT"
             };
             let message = format!(
-                "Snapshot {snapshot} {did} {}, but no file or row begins there.",
+                "The {statement} in snapshot {snapshot} was lost: the rows that it wrote to {} are missing.",
                 model.names.label(table_id)
             );
             let mut finding = loss.finding(&INSERT_LOST, message, model);

@@ -62,7 +62,7 @@ impl<'a> Loss<'a> {
             }
             _ => {
                 message += &format!(
-                    " {} unreferenced files were written for it.",
+                    " {} files that the catalog does not list were written for it.",
                     self.candidates.len()
                 )
             }

@@ -29,7 +29,7 @@ pub static MERGE_INPUTS_LIVE: Check = Check {
     rule: "A compaction that adds a file ends or removes the files that it replaces.",
     impact: "The compacted rows appear twice.",
     example: "Files of 30 and 20 rows were merged into one of 50, and all three are live.",
-    advice: "End or remove the rows of the merge's inputs, or copy the table's distinct rows to a new table.",
+    advice: "Take the merged files out of the table, or copy the table's distinct rows to a new table.",
     repair: Some((Group::Compactions, "end_inputs")),
     reads: &[Input::DataFiles, Input::InlinedDeletes],
     ..Check::in_category(Category::Commits)
@@ -145,7 +145,7 @@ fn backdated_merges_removed_their_inputs(table: &TableRows, report: &mut Report)
 
 fn inputs_not_removed(table: &TableRows, output: &DataFile, inputs: &[&DataFile]) -> Finding {
     let message = format!(
-        "Data file {} ({} rows) of {} is a merge, and {} of it can still be read, starting with data file {}.",
+        "A merge doubled rows: it wrote data file {} ({} rows) of {}, and {} of it can still be read, starting with data file {}.",
         output.id,
         output.record_count,
         table.label(),
@@ -189,7 +189,7 @@ fn has_deletes(table: &TableRows, file: &DataFile) -> bool {
 fn inputs_kept(table: &TableRows, output: &DataFile) -> Finding {
     let snapshot = output.lifetime.begin;
     let message = format!(
-        "Snapshot {snapshot} compacted files of {} into data file {} ({} rows), but ended none of them.",
+        "The merge in snapshot {snapshot} doubled rows of {}: it wrote data file {} ({} rows), and the files that it merged are still read too.",
         table.label(),
         output.id,
         output.record_count

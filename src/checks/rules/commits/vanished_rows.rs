@@ -58,7 +58,7 @@ fn described_files_have_rows(table: &TableRows, report: &mut Report) -> usize {
             .any(|verb| verb == Verb::Insert || verb.is_maintenance());
         if adds_files && !(is_whole_insert && report.is_on(&super::inserts::INSERT_LOST)) {
             let message = format!(
-                "Snapshot {added_at} added data file {file} to {}, and only its statistics are left.",
+                "{} is missing the rows of data file {file}, which snapshot {added_at} added. The catalog has only the file's statistics left.",
                 table.label()
             );
             let finding = DATA_FILE_ROW_LOST.found(message).at_row(RowId::DataFile {

@@ -152,7 +152,7 @@ fn values_lie_within_stored_bounds(stage: &FileFooter, report: &mut Report) -> u
             let label = model.column_label(column.newest);
             let first = file.label();
             report.gather(rebuilt_by_repair(finding.during(span).shows(Evidence::BoundsNotWidened)), move |files| {
-                format!("The stored bounds of {label} leave out values in {files}, starting with {first}.")
+                format!("Filters on {label} can miss rows: its stored minimum and maximum leave out values in {files}, starting with {first}.")
             });
         }
         if in_file == Fit::Outside {

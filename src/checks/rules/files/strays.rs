@@ -55,7 +55,7 @@ fn commits_registered_all_their_files(files: &ListedFiles, report: &mut Report) 
             continue;
         }
         let message = format!(
-            "{} is in no row, but was written for snapshot {} of {}.",
+            "{} was written for snapshot {} of {}, but the catalog does not list it.",
             stray.path,
             commit.snapshot,
             files.model.names.label(commit.table_id)
@@ -87,10 +87,7 @@ static FILE_ORPHANED: Check = Check {
 fn files_have_rows(files: &ListedFiles, report: &mut Report) -> usize {
     for (stray, origin) in origins(files) {
         if let Origin::Waste { table_id } = origin {
-            let message = format!(
-                "{} ({} bytes) is in no row of the catalog.",
-                stray.path, stray.size
-            );
+            let message = format!("{} ({} bytes) belongs to no table.", stray.path, stray.size);
             let finding = FILE_ORPHANED.found(message).in_table(table_id);
             report.add(finding.with_path(&stray.path).instance(stray.identity));
         }

@@ -83,7 +83,7 @@ fn without_columns(
         && let Some(before) = model.names.renamed_at(table.id, ended_at)
     {
         finding.message += &format!(
-            " Its rename from {} at snapshot {ended_at} ended them, and its files.",
+            " Its rename from {} at snapshot {ended_at} dropped them, and its files.",
             clipped(&before.name)
         );
         let edit = Edit::ReviveTable {

@@ -122,7 +122,7 @@ fn delete_files_have_paths(totals: &Totals, report: &mut Report) -> usize {
         let of_table =
             table_id.map_or(String::new(), |id| format!(" of {}", model.names.label(id)));
         let message = format!(
-            "Delete file {}{of_table} has an empty path {}.",
+            "A DELETE was stored without its file: delete file {}{of_table} has an empty path {}.",
             file.id, file.lifetime
         );
         let mut finding = DELETE_FILE_PLACEHOLDER

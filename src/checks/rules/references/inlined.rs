@@ -62,7 +62,7 @@ fn inlined_rows_are_registered(table: &TableRows, report: &mut Report) -> usize 
             continue;
         };
         let message = format!(
-            "{} has {} of schema version {schema_version}, and no entry for it.",
+            "Queries of {} miss {}, since the catalog has no entry for their schema version {schema_version}.",
             table.label(),
             counted(rows.len(), "inlined row")
         );

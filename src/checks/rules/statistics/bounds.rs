@@ -150,7 +150,7 @@ fn table_bounds_cover_files(statistics: &ColumnStatistics, report: &mut Report) 
         .unzip();
     if let Some(first) = outside.first() {
         let message = format!(
-            "The bounds of {} do not cover those of {} of its files, starting with data file {}.",
+            "Filters on {} can miss rows: the table's stored minimum and maximum leave out values in {} of its files, starting with data file {}.",
             table.model.column_label(column.newest),
             outside.len(),
             first.file.id
@@ -208,7 +208,7 @@ fn table_bounds_cover_inlined_rows(table: &TableRows, report: &mut Report) -> us
         };
         let label = model.column_label(column.newest);
         let message = format!(
-            "The bounds of {label} leave out the values of {}.",
+            "Filters on {label} can miss rows: the table's stored minimum and maximum leave out the values of {}.",
             counted(spans.len(), "inlined row")
         );
         let mut finding = TABLE_BOUNDS_TOO_NARROW
@@ -259,7 +259,7 @@ fn table_bounds_cover_defaults(table: &TableRows, report: &mut Report) -> usize 
             .reduce(Lifetime::hull)
         {
             let message = format!(
-                "The bounds of {} leave out its default, which the rows from before it was added have.",
+                "Filters on {} can miss rows: its stored minimum and maximum leave out its default, which the rows from before it was added have.",
                 model.column_label(column.newest)
             );
             let finding = TABLE_BOUNDS_TOO_NARROW

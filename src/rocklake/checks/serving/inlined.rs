@@ -27,7 +27,7 @@ pub fn table_not_found(table: &TableRows) -> Option<Fault> {
     let entry = entries
         .find(|entry| !lifetime.contains(snapshot_looked_up(model, entry.schema_version)))?;
     let message = format!(
-        "Queries of {} fail through the server with \"Cannot open file {}\".",
+        "Queries of {} fail through the server with \"Cannot open file {}\". Its inlined rows are safe, but RockLake cannot find them.",
         table.label(),
         entry.name()
     );

@@ -31,7 +31,7 @@ impl LakeWide {
     pub fn delete_file(&self, table: &TableRows) -> Option<Fault> {
         let (id, since) = self.delete_file?;
         let message = format!(
-            "Queries of {} fail through the server, since the lake has a live delete file, number {id}.",
+            "Queries of {} fail through the server, which cannot serve a lake that has a delete file (here number {id}).",
             table.label()
         );
         Some(Fault::new(message, since))
