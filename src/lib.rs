@@ -21,11 +21,12 @@ pub mod store;
 mod text;
 pub mod verify;
 
-pub use may_write::{WritePermit, repair, sweep};
+pub use may_write::{WritePermit, copy, repair, sweep};
 
 /// The modules that may change storage. They share a parent so that only they can make a permit.
 #[path = ""]
 mod may_write {
+    pub mod copy;
     pub mod repair;
     pub mod sweep;
 

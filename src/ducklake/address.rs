@@ -91,6 +91,31 @@ impl Address {
         Self::of_content(file(target)?).map(Some)
     }
 
+    /// As [`Address::parse`], for metadata that does not exist yet. Only the prefix can then tell its kind.
+    pub fn parse_new(text: &str, access: &Access, host: &HostSettings) -> Result<Option<Self>> {
+        let after_ducklake = match split_prefix(text.trim_start()) {
+            Some((prefix, rest)) if prefix.eq_ignore_ascii_case("ducklake") => Some(rest),
+            _ => None,
+        };
+        let target = after_ducklake.unwrap_or(text);
+        let file = |path: &str| permitted_place(path, access, host);
+        match split_prefix(target.trim_start()) {
+            Some((prefix, rest)) => match Backend::of_prefix(prefix) {
+                Some(Backend::DuckDb) => return Ok(Some(Self::DuckDb(file(rest)?))),
+                Some(Backend::Sqlite) => return Ok(Some(Self::Sqlite(file(rest)?))),
+                Some(Backend::Postgres) => return Self::parse(text, access, host),
+                None if after_ducklake.is_some() && !rest.starts_with("//") => {
+                    return Err(unknown_backend(prefix));
+                }
+                None => refuse_password(target)?,
+            },
+            None => refuse_password(target)?,
+        }
+        after_ducklake
+            .map(|path| file(path).map(Self::DuckDb))
+            .transpose()
+    }
+
     fn postgres(text: &str, access: &Access) -> Result<Self> {
         if access.is_limited() {
             return Err(Error::Refused(
@@ -185,7 +210,7 @@ fn refuse_password(path: &str) -> Result<()> {
     Ok(())
 }
 
-fn permitted_file(path: &str, access: &Access, host: &HostSettings) -> Result<Location> {
+fn permitted_place(path: &str, access: &Access, host: &HostSettings) -> Result<Location> {
     refuse_password(path)?;
     if path.trim().is_empty() {
         return Err(Error::BadArgument(
@@ -207,6 +232,11 @@ fn permitted_file(path: &str, access: &Access, host: &HostSettings) -> Result<Lo
     if !is_allowed_path {
         access.permit(&file)?;
     }
+    Ok(file)
+}
+
+fn permitted_file(path: &str, access: &Access, host: &HostSettings) -> Result<Location> {
+    let file = permitted_place(path, access, host)?;
     match Path::new(&file.to_string()).metadata() {
         Ok(found) if found.is_file() => Ok(file),
         Ok(_) => Err(Error::NoCatalog(format!(

@@ -16,8 +16,8 @@ pub(super) const DATABASE: &str = "lake_metadata";
 
 /// Rows are only streamed, so this bounds little but the cache of a DuckDB file's blocks.
 const MEMORY_LIMIT: &str = "256MB";
-const TIME_TO_CONNECT: Duration = Duration::from_secs(20);
-const TIME_TO_ANSWER: Duration = Duration::from_secs(300);
+pub(super) const TIME_TO_CONNECT: Duration = Duration::from_secs(20);
+pub(super) const TIME_TO_ANSWER: Duration = Duration::from_secs(300);
 
 /// The fields drop in this order, so the session ends first.
 pub(super) struct Attachment {
@@ -92,7 +92,7 @@ pub(super) fn attach(call: &Call, source: &Source) -> Result<Attachment> {
     Ok(attachment)
 }
 
-fn open_instance(source: &Source, trusts_scanner: bool) -> Result<Arc<Instance>> {
+pub(super) fn open_instance(source: &Source, trusts_scanner: bool) -> Result<Arc<Instance>> {
     let allows_unsigned = trusts_scanner || source.host.allows_unsigned_extensions;
     Instance::open(&[
         ("autoinstall_known_extensions", "false"),
@@ -107,7 +107,7 @@ fn open_instance(source: &Source, trusts_scanner: bool) -> Result<Arc<Instance>>
 
 /// The copy that the process has loaded comes first. It may be nowhere else, and a second copy of SQLite would drop
 /// the locks of the first.
-fn open_with_scanner(
+pub(super) fn open_with_scanner(
     call: &Call,
     source: &Source,
     scanner: &str,

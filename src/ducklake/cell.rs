@@ -80,6 +80,14 @@ impl<'a> Cell<'a> {
         }
     }
 
+    /// The bytes of a text or a BLOB.
+    pub fn bytes(self) -> Option<&'a [u8]> {
+        match self.0 {
+            Value::Text(bytes) | Value::Blob(bytes) => Some(bytes),
+            _ => None,
+        }
+    }
+
     pub fn time(self) -> Result<Option<DateTime<Utc>>, Mistyped> {
         self.parsed(parse_time)
     }

@@ -77,7 +77,7 @@ pub(super) fn explain(address: &Address, failure: Failure) -> Error {
 }
 
 /// The message on one line, without the statement and the connection string that it quotes.
-fn cause_in(message: &str, address: &Address) -> String {
+pub(super) fn cause_in(message: &str, address: &Address) -> String {
     let mut cause = message.split("\nLINE ").next().unwrap_or(message);
     if let Address::Postgres(conninfo) = address
         && let Some((_, after)) = cause.split_once(&format!("{}\": ", conninfo.with_password()))

@@ -4,6 +4,7 @@ mod address;
 mod attach;
 mod cell;
 mod conninfo;
+mod create;
 mod data_root;
 mod defects;
 mod dialect;
@@ -21,6 +22,7 @@ mod verify;
 
 pub use address::{Address, Backend};
 pub use cell::{Cell, Mistyped, Row, text_or_blob};
+pub use create::NewMetadata;
 pub use metadata::{Metadata, Source};
 pub use snapshots::Snapshots;
 pub use tables::{SqlColumn, SqlTable};

@@ -53,7 +53,7 @@ impl Drop for Instance {
 }
 
 pub(super) struct Connection {
-    raw: ffi::duckdb_connection,
+    pub raw: ffi::duckdb_connection,
     _instance: Arc<Instance>,
 }
 
@@ -150,13 +150,13 @@ impl Drop for Stream {
     }
 }
 
-fn c_text(text: &str) -> Result<CString, String> {
+pub(super) fn c_text(text: &str) -> Result<CString, String> {
     CString::new(text).map_err(|_| "a name holds a NUL character".into())
 }
 
 /// # Safety
 /// `raw` must be null or a C string.
-unsafe fn text_at(raw: *const c_char) -> Option<String> {
+pub(super) unsafe fn text_at(raw: *const c_char) -> Option<String> {
     // SAFETY: the caller's promise.
     (!raw.is_null()).then(|| unsafe { CStr::from_ptr(raw) }.to_string_lossy().into())
 }

@@ -4,6 +4,7 @@
 
 #![allow(unsafe_code)]
 
+mod appender;
 mod chunk;
 mod host;
 mod instance;
@@ -11,11 +12,12 @@ pub mod process;
 mod secrets;
 mod session;
 
+pub use appender::Batch;
 pub use chunk::{Chunk, Value};
 pub use host::HostSettings;
 pub use instance::Instance;
 pub use secrets::PersistentSecrets;
-pub use session::{Failure, Session};
+pub use session::{Failure, Pending, Session};
 
 /// Text as a SQL string.
 pub fn literal(text: &str) -> String {

@@ -8,7 +8,7 @@ use std::sync::{Arc, Mutex, PoisonError, Weak};
 use std::time::{Duration, Instant};
 
 use super::instance::Connection;
-use super::{Chunk, Instance};
+use super::{Batch, Chunk, Instance};
 use crate::error::Error;
 use crate::store::Call;
 
@@ -30,10 +30,19 @@ pub enum Failure {
 /// A chunk, or `None` after the last.
 type Answer = Result<Option<Chunk>, String>;
 
+enum Work {
+    Statement(String),
+    Append(Arc<Batch>),
+}
+
 struct Query {
-    sql: String,
+    work: Work,
     answers: SyncSender<Answer>,
 }
+
+/// Work that the thread has been given.
+#[must_use]
+pub struct Pending(Receiver<Answer>);
 
 pub struct Session {
     call: Call,
@@ -92,18 +101,29 @@ impl Session {
         sql: &str,
         mut visit: impl FnMut(&Chunk) -> Result<(), Error>,
     ) -> Result<(), Failure> {
-        let (answers, received) = sync_channel(CHUNKS_AHEAD);
-        if let Some(queries) = &self.queries {
-            // If the thread is gone, the answers disconnect.
-            let _ = queries.send(Query {
-                sql: sql.to_owned(),
-                answers,
-            });
-        }
+        let Pending(received) = self.send(Work::Statement(sql.to_owned()));
         while let Some(chunk) = self.next_chunk(&received)? {
             visit(&chunk).map_err(Failure::Call)?;
         }
         Ok(())
+    }
+
+    /// Returns at once, so that the caller can fill the next batch meanwhile.
+    pub fn start_append(&self, batch: Arc<Batch>) -> Pending {
+        self.send(Work::Append(batch))
+    }
+
+    pub fn finish(&self, pending: Pending) -> Result<(), Failure> {
+        self.next_chunk(&pending.0).map(drop)
+    }
+
+    fn send(&self, work: Work) -> Pending {
+        let (answers, received) = sync_channel(CHUNKS_AHEAD);
+        if let Some(queries) = &self.queries {
+            // If the thread is gone, the answers disconnect.
+            let _ = queries.send(Query { work, answers });
+        }
+        Pending(received)
     }
 
     fn next_chunk(&self, answers: &Receiver<Answer>) -> Result<Option<Chunk>, Failure> {
@@ -125,7 +145,10 @@ impl Session {
 }
 
 fn send_chunks(connection: &Arc<Connection>, query: &Query) -> Result<(), String> {
-    let mut stream = connection.stream(&query.sql)?;
+    let mut stream = match &query.work {
+        Work::Statement(sql) => connection.stream(sql)?,
+        Work::Append(batch) => return batch.append_through(connection),
+    };
     while let Some(chunk) = stream.next_chunk()? {
         if query.answers.send(Ok(Some(chunk))).is_err() {
             break;

@@ -31,6 +31,7 @@ const TASKS: &[(&str, &str)] = &[
     ("each finding", "FROM rocklake_doctor.findings();"),
     ("table history", "FROM rocklake_doctor.history('<table>');"),
     ("take it back", "CALL rocklake_undo_repair('<repair_id>');"),
+    ("back up, move", "FROM rocklake_copy('<new catalog>');"),
     ("stray files", "FROM rocklake_sweep_orphans();"),
     (
         "accept faults",

@@ -5,6 +5,7 @@ mod audit;
 mod baseline;
 mod browse;
 mod checks;
+mod copy;
 mod diagnose;
 mod files;
 mod findings;
@@ -40,6 +41,7 @@ pub fn all() -> impl Iterator<Item = &'static Function> {
         &repair::UNDO,
         &audit::FUNCTION,
         &sweep::FUNCTION,
+        &copy::COPY,
     ]
     .into_iter()
     .chain(analysis::ALL.iter().copied())

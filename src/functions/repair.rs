@@ -102,7 +102,7 @@ fn wanted(arguments: &Arguments) -> Result<repair::Request> {
 }
 
 /// Each name is `all`, a group or a check id.
-fn named_repairs(names: &[String]) -> Result<repair::Request> {
+pub(super) fn named_repairs(names: &[String]) -> Result<repair::Request> {
     let unknown = |problem: String| {
         let known: Vec<_> = Group::ALL.iter().map(|group| group.name()).collect();
         Error::BadArgument(format!(

@@ -27,6 +27,11 @@ mod undo;
 mod unlock;
 
 pub use apply::repair;
+pub(crate) use fixes::statistics::{
+    files::Contents,
+    inlined::describe as describe_inlined,
+    values::{Leaf, Values, ValuesByColumn, leaves},
+};
 pub use request::Request;
 pub use step::{Origin, Report, Status, Step};
 pub use undo::undo;

@@ -1,4 +1,4 @@
-//! The only ways to change storage. Each needs a [`crate::WritePermit`], which only repair and sweep can make.
+//! The only ways to change storage. Each needs a [`crate::WritePermit`], which only repair, sweep and copy can make.
 
 mod bridge;
 mod copy;

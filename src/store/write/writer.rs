@@ -4,7 +4,7 @@ use std::future::Future;
 use std::sync::Arc;
 use std::time::Duration;
 
-use slatedb_rocklake::config::{CheckpointOptions, CheckpointScope};
+use slatedb_rocklake::config::{CheckpointOptions, CheckpointScope, FlushOptions, FlushType};
 use slatedb_rocklake::{CloseReason, Db, ErrorKind, Settings, WriteBatch};
 
 use super::bridge::Bridge;
@@ -14,6 +14,9 @@ use crate::store::{Call, EncryptionKey, Store};
 
 /// How long SlateDB may go without a request or a byte moved. Single requests have their own, shorter limits.
 const IDLE_LIMIT: Duration = Duration::from_secs(600);
+
+/// A row takes several times its size while it waits in memory.
+const FILLED_SST_BYTES: usize = 8 << 20;
 
 /// A key, and its new value or `None` to delete it.
 pub type Change = (Vec<u8>, Option<Vec<u8>>);
@@ -27,6 +30,29 @@ pub struct Writer {
 impl Writer {
     /// Fences every other writer. With a wrong key this would lock the database, so read it first.
     pub fn open(store: &Store, key: Option<&EncryptionKey>, permit: WritePermit) -> Result<Self> {
+        Self::open_with(store, key, Settings::default(), permit)
+    }
+
+    /// For filling a new database in bounded memory.
+    pub fn open_to_fill(
+        store: &Store,
+        key: Option<&EncryptionKey>,
+        permit: WritePermit,
+    ) -> Result<Self> {
+        let sizes = Settings {
+            l0_sst_size_bytes: FILLED_SST_BYTES,
+            max_unflushed_bytes: 2 * FILLED_SST_BYTES,
+            ..Settings::default()
+        };
+        Self::open_with(store, key, sizes, permit)
+    }
+
+    fn open_with(
+        store: &Store,
+        key: Option<&EncryptionKey>,
+        sizes: Settings,
+        permit: WritePermit,
+    ) -> Result<Self> {
         let settings = Settings {
             // The server compacts and collects. Without a compactor, a full level 0 would block us forever.
             compactor_options: None,
@@ -35,7 +61,7 @@ impl Writer {
             l0_max_ssts_per_key: 1 << 20,
             flush_interval: Some(Duration::from_millis(5)),
             manifest_update_timeout: Duration::from_secs(120),
-            ..Settings::default()
+            ..sizes
         };
         let bridge = Bridge::new(store, permit);
         let mut builder = Db::builder("", Arc::new(bridge.clone())).with_settings(settings);
@@ -63,6 +89,18 @@ impl Writer {
             self.db.create_checkpoint(CheckpointScope::All, &options),
         )?
         .id)
+    }
+
+    /// Moves all that was written from the WAL to SSTs.
+    pub fn flush(&self) -> Result<()> {
+        let options = FlushOptions {
+            flush_type: FlushType::MemTable,
+        };
+        step(
+            &self.call,
+            &self.bridge,
+            self.db.flush_with_options(options),
+        )
     }
 
     /// One atomic batch, durable on return. Once begun it is not interrupted, so that its outcome is known.

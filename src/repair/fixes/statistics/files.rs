@@ -83,21 +83,9 @@ pub fn describe(
             .as_ref()
             .is_some_and(|stored| can_stay(stored, leaf, &contents.values))
         {
-            let (min_value, max_value) = leaf.format(&contents.values).unzip();
             draft.put(&FileColumnStats {
-                table_id: file.table_id,
-                column_id: leaf.id.0,
-                data_file_id: file.data_file_id,
-                contains_null: contents.values.has_null,
-                min_value,
-                max_value,
-                contains_nan: leaf.is_float() && contents.values.may_have_nan,
-                column_size_bytes: contents.bytes,
-                value_count: contents
-                    .nulls
-                    .map(|nulls| contents.total.saturating_sub(nulls)),
-                null_count: contents.nulls,
                 extra_stats: stored.and_then(|stored| stored.extra_stats),
+                ..contents.row(file, leaf)
             })?;
         }
         all.add(leaf, contents.values);
@@ -134,8 +122,8 @@ fn can_stay(stored: &FileColumnStats, leaf: &Leaf, values: &Values) -> bool {
 }
 
 /// One column of one file.
-struct Contents {
-    values: Values,
+pub struct Contents {
+    pub values: Values,
     /// NULLs included.
     total: u64,
     nulls: Option<u64>,
@@ -143,7 +131,28 @@ struct Contents {
 }
 
 impl Contents {
-    fn in_footer(footer: &Footer, facts: ColumnFacts, stored: Option<&FileColumnStats>) -> Self {
+    pub fn row(&self, file: &DataFile, leaf: &Leaf) -> FileColumnStats {
+        let (min_value, max_value) = leaf.format(&self.values).unzip();
+        FileColumnStats {
+            table_id: file.table_id,
+            column_id: leaf.id.0,
+            data_file_id: file.data_file_id,
+            contains_null: self.values.has_null,
+            min_value,
+            max_value,
+            contains_nan: leaf.is_float() && self.values.may_have_nan,
+            column_size_bytes: self.bytes,
+            value_count: self.nulls.map(|nulls| self.total.saturating_sub(nulls)),
+            null_count: self.nulls,
+            extra_stats: None,
+        }
+    }
+
+    pub fn in_footer(
+        footer: &Footer,
+        facts: ColumnFacts,
+        stored: Option<&FileColumnStats>,
+    ) -> Self {
         let is_all_null = facts.nulls == Some(facts.values);
         // DuckDB gives no bounds for floats with a NaN; other writers leave the NaN out of them.
         let allows_nan = !is_all_null && (!footer.is_by_duckdb() || facts.outer.max.is_none());
@@ -161,7 +170,7 @@ impl Contents {
     }
 
     /// The column was added after the file was written.
-    fn of_added_column(leaf: &Leaf, file: &DataFile) -> Self {
+    pub fn of_added_column(leaf: &Leaf, file: &DataFile) -> Self {
         let values = match file.record_count {
             0 => Values::default(),
             _ => leaf.initial_default(),

@@ -1,8 +1,8 @@
 //! Rebuilds a table's statistics from its Parquet footers and inlined rows, and corrects its footer sizes.
 
-mod files;
-mod inlined;
-mod values;
+pub(crate) mod files;
+pub(crate) mod inlined;
+pub(crate) mod values;
 
 use std::collections::HashSet;
 

@@ -1,0 +1,122 @@
+//! Verifies the new catalog and repairs it, and tells each table's account what came of that.
+
+use std::collections::{BTreeMap, HashSet};
+
+use super::deliver::Request;
+use super::ledger::{Ledger, Remark};
+use super::place::Place;
+use crate::checks::engine::Input;
+use crate::checks::{Finding, Options};
+use crate::error::{Error, Result};
+use crate::repair;
+use crate::store::Call;
+use crate::verify;
+
+/// The check of a plain DuckLake holds all file statistics in memory.
+const MOST_CHECKED_STATISTICS: u64 = 1_000_000;
+
+/// For a plan, which has only the source to go by.
+pub fn foresee(call: &Call, source: &Place, request: &Request, ledger: &mut Ledger) -> Result<()> {
+    let findings = source
+        .verify(call, &options(source, request, ledger))?
+        .findings;
+    let is_chosen = |finding: &&Finding| {
+        let repairs = request.repairs.as_ref();
+        repairs.is_some_and(|repairs| repairs.chooses(finding))
+    };
+    let (chosen, left): (Vec<_>, Vec<_>) = findings.iter().partition(is_chosen);
+    list(chosen, Remark::Repaired, ledger);
+    let errors = left.into_iter().filter(|own| own.is_stored_error());
+    list(errors, Remark::Uncertain, ledger);
+    Ok(())
+}
+
+pub fn check_and_repair(
+    call: &Call,
+    target: &Place,
+    request: &Request,
+    ledger: &mut Ledger,
+) -> Result<()> {
+    let options = options(target, request, ledger);
+    let mut findings = target.verify(call, &options)?.findings;
+    if let Some(repairs) = &request.repairs {
+        let confirmed = repair::Request {
+            confirm: true,
+            // Nobody else knows of the target yet.
+            watch: std::time::Duration::ZERO,
+            ..repairs.clone()
+        };
+        match target {
+            Place::RockLake(source) => repair::repair(call, source, &confirmed)?,
+            Place::DuckLake(_) => {
+                return Err(Error::Refused(
+                    "repairs can be applied only to a RockLake target. Copy to one first.".into(),
+                ));
+            }
+        };
+        let before = std::mem::replace(&mut findings, target.verify(call, &options)?.findings);
+        let at_latest = findings.iter().filter(|finding| !finding.is_past());
+        let remaining: HashSet<_> = at_latest.map(Finding::fingerprint).collect();
+        let is_mended = |own: &&Finding| !own.is_past() && !remaining.contains(&own.fingerprint());
+        list(before.iter().filter(is_mended), Remark::Repaired, ledger);
+    }
+    let errors = findings.iter().filter(|own| own.priority.is_error());
+    let (past, present): (Vec<_>, Vec<_>) = errors.partition(|finding| finding.is_past());
+    list(present, Remark::Uncertain, ledger);
+    list(past, Remark::Note, ledger);
+    Ok(())
+}
+
+fn options(place: &Place, request: &Request, ledger: &mut Ledger) -> Options {
+    let of_repairs = request.repairs.as_ref().map(repair::Request::options);
+    let mut options = Options {
+        files: request.files.or(of_repairs.and_then(|own| own.files)),
+        // Each table must hear of its own.
+        max_per_check: usize::MAX,
+        ..Options::default()
+    };
+    if matches!(place, Place::DuckLake(_)) && ledger.file_statistics > MOST_CHECKED_STATISTICS {
+        for registered in verify::registry() {
+            if registered.check.reads.contains(&Input::FileStatistics) {
+                options.left_out.insert(registered.check.id);
+            }
+        }
+        let note = "To save memory, the checks that need file statistics did not run. rocklake_verify() runs them.";
+        ledger.say(None, Remark::Note, note);
+    }
+    options
+}
+
+/// One remark for each table and check. A fault that hurts every table is told to each.
+fn list<'a>(findings: impl IntoIterator<Item = &'a Finding>, remark: Remark, ledger: &mut Ledger) {
+    let mut groups = BTreeMap::<_, (&Finding, u64)>::new();
+    let mut lake_wide = None;
+    for finding in findings {
+        let group = (finding.table_id.map(|id| id.0), finding.check.id);
+        groups.entry(group).or_insert((finding, 0)).1 += finding.occurrences;
+        if remark == Remark::Uncertain && finding.affects_all_tables() {
+            lake_wide.get_or_insert(finding);
+        }
+    }
+    for ((table_id, check_id), (first, count)) in groups {
+        let mut sentence = format!("{check_id}: {}", first.message);
+        if count > 1 {
+            sentence += &format!(" ({count} findings in all)");
+        }
+        if remark == Remark::Note {
+            sentence += " Only earlier snapshots are affected.";
+        }
+        ledger.say(table_id, remark, sentence);
+    }
+    if let Some(finding) = lake_wide {
+        let own = finding.table_id.map(|id| id.0);
+        let others: Vec<_> = ledger.accounts().map(|(id, _)| id).collect();
+        for table_id in others.into_iter().filter(|&id| id != own) {
+            let sentence = format!(
+                "{}: This fault elsewhere hurts every table.",
+                finding.check.id
+            );
+            ledger.say(table_id, remark, sentence);
+        }
+    }
+}
