@@ -1,5 +1,6 @@
 """Generates a plain DuckLake with 2 GB of Parquet, in columns of the usual kinds."""
 
+import os
 import shutil
 import sys
 from pathlib import Path
@@ -33,5 +34,24 @@ def ready() -> Path:
         db.execute(f"CREATE TABLE lake.orders AS {ROWS.format(first=0, rows=0)}")
         for file in range(FILES):
             db.execute(f"INSERT INTO lake.orders {ROWS.format(first=file * ROWS_IN_FILE, rows=ROWS_IN_FILE)}")
+    done.touch()
+    return directory
+
+
+def with_deletes() -> Path:
+    """A second catalog over the same files, in which one row in a hundred is deleted."""
+    source, directory = ready(), CACHE / "data-deletes"
+    done = directory / "done"
+    if done.exists():
+        return directory
+    shutil.rmtree(directory, ignore_errors=True)
+    shutil.copytree(source / "data", directory / "data", copy_function=os.link)
+    shutil.copy(source / "metadata", directory)
+    with duckdb.connect(directory / "metadata") as db:
+        db.execute("UPDATE ducklake_metadata SET value = ? WHERE key = 'data_path'", [f"{directory / 'data'}/"])
+    with duckdb.connect(config=CONFIG) as db:
+        db.execute(f"SET enable_progress_bar = false; {load('ducklake')}")
+        db.execute(f"ATTACH {literal(f'ducklake:{directory}/metadata')} AS lake")
+        db.execute("DELETE FROM lake.orders WHERE id % 100 = 0")
     done.touch()
     return directory

@@ -170,6 +170,22 @@ class Targets:
         self.judge("  within 1.5x of DuckDB's scan", f"{ratio:.2f}x of {floor.call_seconds:.3f} s", ratio <= 1.5)
         self.judge("  under 512 MiB in all", f"{ours.peak_mib:.0f} MiB", ours.peak_mib < 512)
 
+    def read(self) -> None:
+        import data_lake
+        from plain_lake import load
+
+        for lake, what in ((data_lake.ready(), "no deletes"), (data_lake.with_deletes(), "a delete in each file")):
+            catalog = literal(f"ducklake:{lake / 'metadata'}")
+            scan = "SET disabled_optimizers = 'statistics_propagation'; SELECT sum(hash(COLUMNS(*))) FROM"
+            # Both pay for loading the ducklake extension, so that the difference is in opening and scanning.
+            stock = self.bench.sql(f"{load('ducklake')}; ATTACH {catalog} AS lake (READ_ONLY); {scan} lake.orders")
+            ours = self.bench.sql(f"{load('ducklake')}; {scan} rocklake_doctor.read('orders', catalog := {catalog})")
+            if ours.output != stock.output:
+                sys.exit("rocklake_doctor.read and DuckLake disagree about the rows")
+            self.show(f"read every row of a table with {what}", ours)
+            ratio = ours.call_seconds / stock.call_seconds
+            self.judge("  within 1.2x of DuckLake's scan", f"{ratio:.2f}x of {stock.call_seconds:.3f} s", ratio <= 1.2)
+
 
 def streamed(program: str, backend: str, metadata: str) -> Cost:
     cost = run([sys.executable, program, backend, metadata])
@@ -183,7 +199,7 @@ def verify_query(arguments: str) -> str:
         WHERE severity = 'error' AND category <> 'serving' """
 
 
-PARTS = ["verify", "rocklake", "lookups", "files", "s3", "split", "scan", "ducklake", "data"]
+PARTS = ["verify", "rocklake", "lookups", "files", "s3", "split", "scan", "ducklake", "data", "read"]
 
 
 def main() -> None:

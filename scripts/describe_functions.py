@@ -11,9 +11,11 @@ ROOT = Path(__file__).resolve().parents[1]
 FUNCTIONS = "SELECT DISTINCT function_name, database_name, comment, parameters FROM duckdb_functions()"
 # DuckDB's C API cannot attach a description to a function, so the summaries are read from their declarations.
 DECLARATION = re.compile(r'name: "(\w+)",\s*summary:\s*"((?:[^"\\]|\\.)*)"', re.DOTALL)
+SERVES_A_MACRO = {"rocklake_read_sql"}
 URL = "'s3://bucket/database/'"
 ARGUMENTS = {
     "history": "'sales.orders'",
+    "read": "'sales.orders'",
     "rocklake_use": "'s3://bucket/catalog/'",
     "rocklake_scan": "'t/5/'",
     "rocklake_get": "'sys/epoch'",
@@ -31,7 +33,8 @@ ARGUMENTS = {
 
 def summaries() -> dict[str, str]:
     source = "".join(path.read_text(encoding="utf-8") for path in (ROOT / "src/functions").rglob("*.rs"))
-    return {name: re.sub(r"\\\n\s*|\\", "", summary) for name, summary in DECLARATION.findall(source)}
+    declared = DECLARATION.findall(source)
+    return {name: re.sub(r"\\\n\s*|\\", "", summary) for name, summary in declared if name not in SERVES_A_MACRO}
 
 
 def main() -> None:
@@ -46,7 +49,7 @@ def main() -> None:
             output.writerow(
                 [name, comment, "A table macro.", f"FROM rocklake_doctor.{name}({ARGUMENTS.get(name, '')});"]
             )
-        elif name not in built_in:
+        elif name not in built_in | SERVES_A_MACRO:
             argument = ARGUMENTS.get(name, URL if "col0" in parameters else "")
             output.writerow([name, declared[name], "", f"FROM {name}({argument});"])
 

@@ -15,6 +15,7 @@ pub mod files;
 pub mod functions;
 pub mod inspect;
 pub mod lake;
+pub mod read;
 pub mod rocklake;
 pub mod slap;
 pub mod store;

@@ -6,8 +6,8 @@ use crate::error::{Error, Result};
 use crate::files::DataRoot;
 use crate::lake::SnapshotChoice;
 use crate::store::{
-    Call, Damage, Database, EncryptionKey, KeyRange, Location, Manifest, OnDamage, Overlay, Row,
-    StorageOptions, Store,
+    Call, Damage, Database, EncryptionKey, KeyRange, Location, Manifest, Moment, OnDamage, Overlay,
+    Row, StorageOptions, Store,
 };
 
 /// How many rows may be looked at to recognise a catalog that lacks its format key.
@@ -20,6 +20,7 @@ pub struct Source {
     pub data_root: Option<Location>,
     pub key: Option<EncryptionKey>,
     pub options: StorageOptions,
+    pub moment: Moment,
 }
 
 impl Source {
@@ -29,6 +30,7 @@ impl Source {
             data_root: None,
             key: None,
             options: StorageOptions::default(),
+            moment: Moment::Newest,
         }
     }
 
@@ -67,15 +69,22 @@ pub enum Opening {
 impl Catalog {
     /// Damage to storage is an error.
     pub fn open(call: &Call, source: &Source) -> Result<Self> {
-        Self::recognise(
-            Database::open(&source.locate(call)?, source.key.as_ref())?,
-            source,
-        )
+        match Self::open_with(call, source, OnDamage::Fail)? {
+            Opening::Opened(catalog) => Ok(*catalog),
+            Opening::Unreadable(_) => {
+                Err(Error::internal("a read that must fail on damage went on"))
+            }
+        }
     }
 
     /// Damage to storage is recorded.
     pub fn open_despite_damage(call: &Call, source: &Source) -> Result<Opening> {
-        match Database::open_with(&source.locate(call)?, source.key.as_ref(), OnDamage::Record)? {
+        Self::open_with(call, source, OnDamage::Record)
+    }
+
+    fn open_with(call: &Call, source: &Source, on_damage: OnDamage) -> Result<Opening> {
+        let (store, key) = (source.locate(call)?, source.key.as_ref());
+        match Database::open_as_of(&store, &source.moment, key, on_damage)? {
             Ok(database) => Ok(Opening::Opened(Self::recognise(database, source)?.into())),
             Err(damage) => Ok(Opening::Unreadable(damage)),
         }

@@ -45,6 +45,10 @@ pub(super) unsafe fn register(
     registered: Registered,
 ) -> Result<()> {
     let function = registered.function;
+    if matches!(function.columns, Columns::OneText) {
+        // SAFETY: the connection is open.
+        return unsafe { super::scalar::register(connection, registered) };
+    }
     // SAFETY: `raw` is live until it is destroyed here. DuckDB copies the names and types, and frees the extra info
     // with the destructor for its type.
     unsafe {
@@ -79,13 +83,13 @@ pub(super) unsafe fn register(
     }
 }
 
-fn boxed<T>(value: T) -> *mut c_void {
+pub(super) fn boxed<T>(value: T) -> *mut c_void {
     Box::into_raw(Box::new(value)).cast()
 }
 
 /// # Safety
 /// `raw` must come from [`boxed`] of a `T`, and not be used again.
-unsafe extern "C" fn free<T>(raw: *mut c_void) {
+pub(super) unsafe extern "C" fn free<T>(raw: *mut c_void) {
     // DuckDB's destructors take no error, and a panic must not unwind into them.
     // SAFETY: by the contract above.
     let _ = catch_unwind(|| drop(unsafe { Box::from_raw(raw.cast::<T>()) }));
@@ -120,6 +124,7 @@ unsafe extern "C" fn bind(info: ffi::duckdb_bind_info) {
             let columns = match registered.function.columns {
                 Columns::Fixed(columns) => columns,
                 Columns::ByArguments(choose) => choose(&arguments)?,
+                Columns::OneText => super::scalar::COLUMNS,
             };
             for (name, kind) in columns {
                 let (name, kind) = (c_text(name), LogicalType::of_column(*kind));

@@ -33,6 +33,8 @@ pub enum Columns {
     Fixed(&'static [Column]),
     /// Chosen at bind time, which also serves `EXPLAIN`: no I/O here.
     ByArguments(fn(&Arguments) -> Result<&'static [Column]>),
+    /// A scalar function, which returns one text and takes every parameter by position.
+    OneText,
 }
 
 impl Function {

@@ -10,6 +10,7 @@ use super::vectors::c_text;
 /// In an order in which each follows those that it calls.
 const MACROS: &[&str] = &[
     include_str!("../../sql/macros/snapshots.sql"),
+    include_str!("../../sql/macros/read.sql"),
     include_str!("../../sql/macros/growth.sql"),
     include_str!("../../sql/macros/capacity.sql"),
     include_str!("../../sql/macros/check_summary.sql"),
@@ -24,13 +25,14 @@ const MACROS: &[&str] = &[
 ];
 
 /// Every macro takes these. Its file declares them as `$source_parameters` and passes them on as `$source`.
-const SOURCE: [&str; 6] = [
+const SOURCE: [&str; 7] = [
     "catalog",
     "data_root",
     "encryption_key",
     "storage_options",
     "timeout_ms",
     "metadata_schema",
+    "checkpoint",
 ];
 
 /// Every macro that verifies takes these too, as `$checking_parameters`, and passes them on as `$checking`.

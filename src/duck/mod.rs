@@ -11,6 +11,7 @@ mod entry;
 mod function;
 mod interrupt;
 mod macros;
+mod scalar;
 mod settings;
 mod terminal;
 mod values;

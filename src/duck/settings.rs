@@ -27,6 +27,19 @@ impl ClientContext {
         let mut context = std::ptr::null_mut();
         // SAFETY: `info` is live.
         unsafe { ffi::duckdb_table_function_get_client_context(info, &mut context) };
+        Self::own(context)
+    }
+
+    /// # Safety
+    /// As for [`ClientContext::of`], with the bind callback of a scalar function.
+    pub unsafe fn of_scalar(info: ffi::duckdb_bind_info) -> Result<Self> {
+        let mut context = std::ptr::null_mut();
+        // SAFETY: `info` is live.
+        unsafe { ffi::duckdb_scalar_function_get_client_context(info, &mut context) };
+        Self::own(context)
+    }
+
+    fn own(context: ffi::duckdb_client_context) -> Result<Self> {
         if context.is_null() {
             return Err(hidden("the connection's settings"));
         }

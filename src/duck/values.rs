@@ -47,13 +47,7 @@ impl Value {
 
     fn time(&self) -> DateTime<Utc> {
         // SAFETY: the value is live and not NULL.
-        let micros = unsafe { ffi::duckdb_get_timestamp_tz(self.0) }.micros;
-        let infinite = if micros < 0 {
-            DateTime::<Utc>::MIN_UTC
-        } else {
-            DateTime::<Utc>::MAX_UTC
-        };
-        DateTime::from_timestamp_micros(micros).unwrap_or(infinite)
+        time_of(unsafe { ffi::duckdb_get_timestamp_tz(self.0) }.micros)
     }
 
     pub fn text(&self) -> Result<String> {
@@ -199,6 +193,15 @@ impl Value {
             ),
         })
     }
+}
+
+pub(super) fn time_of(micros: i64) -> DateTime<Utc> {
+    let infinite = if micros < 0 {
+        DateTime::<Utc>::MIN_UTC
+    } else {
+        DateTime::<Utc>::MAX_UTC
+    };
+    DateTime::from_timestamp_micros(micros).unwrap_or(infinite)
 }
 
 /// # Safety

@@ -126,7 +126,7 @@ pub fn text_or_blob(bytes: &[u8]) -> Cow<'_, str> {
     str::from_utf8(bytes).map_or_else(|_| blob_literal(bytes).into(), Cow::from)
 }
 
-fn blob_literal(bytes: &[u8]) -> String {
+pub fn blob_literal(bytes: &[u8]) -> String {
     let mut text = String::new();
     for &byte in bytes {
         if (b' '..=b'~').contains(&byte) && !b"\\'\"".contains(&byte) {

@@ -8,7 +8,7 @@ use super::{Metadata, Row, SqlColumn, SqlTable};
 use crate::error::Result;
 
 const DATA_PREFIX: &str = "ducklake_inlined_data_";
-const DELETE_PREFIX: &str = "ducklake_inlined_delete_";
+pub const DELETE_PREFIX: &str = "ducklake_inlined_delete_";
 /// The row id, the begin and the end. They go by position, since formats name them differently.
 pub const LEADING_COLUMNS: usize = 3;
 pub const DELETE_COLUMNS: [&str; 3] = ["file_id", "row_id", "begin_snapshot"];

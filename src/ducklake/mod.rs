@@ -21,7 +21,7 @@ mod typed;
 mod verify;
 
 pub use address::{Address, Backend};
-pub use cell::{Cell, Mistyped, Row, text_or_blob};
+pub use cell::{Cell, Mistyped, Row, blob_literal, text_or_blob};
 pub use create::NewMetadata;
 pub use metadata::{Metadata, Source};
 pub use snapshots::Snapshots;

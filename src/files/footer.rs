@@ -10,7 +10,7 @@ use parquet::schema::types::ColumnDescriptor;
 use super::encryption::{CRYPTO_METADATA, decrypt};
 use super::schema::{self, Field, ROW_ID_FIELD};
 use super::statistics::{Fit, chunk_bounds, chunk_fit, int96_fit};
-use super::{Bounds, ValueKind, metadata};
+use super::{Bounds, Layout, ValueKind, metadata};
 use crate::error::Result;
 use crate::lake::{ColumnType, FileKey, Flags};
 use crate::store::Store;
@@ -176,6 +176,10 @@ impl Footer {
             schema::fields_below(root, None, &mut fields);
         }
         fields
+    }
+
+    pub fn layout(&self) -> Layout {
+        Layout(self.metadata.file_metadata().schema_descr_ptr())
     }
 
     /// Each leaf's type.

@@ -4,7 +4,7 @@ use chrono::{DateTime, Utc};
 use serde_json::{Value, json};
 
 use super::repair::describe;
-use super::source::{self, CATALOG, LAKE, STORAGE};
+use super::source::{self, CATALOG, CHECKPOINT, LAKE, STORAGE};
 use crate::catalog::system::{EXCISION, Excision};
 use crate::catalog::{Fields, Stored, key_text, parse_time};
 use crate::duck::Type::{Int, Json, Text, Time};
@@ -18,7 +18,7 @@ pub static FUNCTION: Function = Function {
     name: "rocklake_audit",
     summary: "Lists the repairs, undos and excisions that a catalog records, oldest first.",
     positional: None,
-    named: &[CATALOG, LAKE, STORAGE],
+    named: &[CATALOG, LAKE, STORAGE, CHECKPOINT],
     columns: Columns::Fixed(&[
         ("kind", Text),
         ("repair_id", Text),

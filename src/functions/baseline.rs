@@ -1,7 +1,7 @@
 //! `rocklake_baseline`: today's findings and last commit, for later checks to compare with.
 
 use super::findings;
-use super::source::{self, CATALOG, LAKE, STORAGE};
+use super::source::{self, CATALOG, CHECKPOINT, LAKE, STORAGE};
 use crate::duck::Type::Json;
 use crate::duck::{Columns, Function, Kind, Parameter, Request, Rows, cells};
 use crate::error::Result;
@@ -18,7 +18,7 @@ pub static FUNCTION: Function = Function {
     name: "rocklake_baseline",
     summary: "Records the catalog's findings and last commit as JSON. A check with baseline := then fails only on what is new.",
     positional: None,
-    named: &[CATALOG, LAKE, STORAGE, OWN],
+    named: &[CATALOG, LAKE, STORAGE, CHECKPOINT, OWN],
     columns: Columns::Fixed(&[("baseline", Json)]),
     run,
 };

@@ -2,14 +2,14 @@
 
 use super::findings::FILE_DEPTHS;
 use super::repair::named_repairs;
-use super::source::{self, CATALOG, Either, Given, LAKE, STORAGE};
+use super::source::{self, CATALOG, CHECKPOINT, Either, Given, LAKE, STORAGE};
 use crate::catalog;
 use crate::copy::{self, Place, Remark, Report};
 use crate::duck::Type::{Bool, Int, List, Text};
 use crate::duck::{Cell, Column, Columns, Function, Kind, Parameter, Request, Rows, cells};
 use crate::ducklake::{self, Address, Backend};
 use crate::error::{Error, Result};
-use crate::store::{EncryptionKey, Location, StorageOptions};
+use crate::store::{EncryptionKey, Location, Moment, StorageOptions};
 
 /// A target with one of these endings was surely meant to be a file, and not a RockLake directory.
 const FILE_ENDINGS: [&str; 5] = [".ducklake", ".duckdb", ".db", ".sqlite", ".sqlite3"];
@@ -48,6 +48,7 @@ pub static COPY: Function = Function {
         CATALOG,
         LAKE,
         STORAGE,
+        CHECKPOINT,
         TARGET,
         &[Parameter::new("repairs", Kind::TextList)],
     ],
@@ -121,6 +122,7 @@ fn target(request: &Request, options: StorageOptions) -> Result<Place> {
     Ok(Place::RockLake(catalog::Source {
         location,
         data_root: None,
+        moment: Moment::Newest,
         key: key.map(EncryptionKey::from_hex).transpose()?,
         options: match arguments.map("target_storage_options") {
             Some(_) => source::storage_options(arguments, "target_storage_options")?,

@@ -1,7 +1,7 @@
 //! `rocklake_diagnose`: the checks summed up in one row, in the shape of `rocklake diagnose --json`.
 
 use super::findings::{self, CHECKING, CODED_FINDING, SELECTION};
-use super::source::{CATALOG, LAKE, STORAGE};
+use super::source::{CATALOG, CHECKPOINT, LAKE, STORAGE};
 use crate::duck::Type::{Int, List, Struct, Text};
 use crate::duck::{Cell, Columns, Function, Request, Rows, cells};
 use crate::error::Result;
@@ -10,7 +10,7 @@ pub static FUNCTION: Function = Function {
     name: "rocklake_diagnose",
     summary: "Runs every check and returns one row with an overall status; with fail_on it is a CI gate.",
     positional: None,
-    named: &[CATALOG, LAKE, STORAGE, CHECKING, SELECTION],
+    named: &[CATALOG, LAKE, STORAGE, CHECKPOINT, CHECKING, SELECTION],
     columns: Columns::Fixed(&[
         ("format_version", Int),
         ("writer_epoch", Int),

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeSet, HashSet};
 
-use super::source::{self, CATALOG, Either, LAKE, SNAPSHOT, STORAGE};
+use super::source::{self, CATALOG, CHECKPOINT, Either, LAKE, SNAPSHOT, STORAGE};
 use crate::analysis::{Inventory, Lake};
 use crate::catalog::Catalog;
 use crate::duck::Type::{Int, Text, Time};
@@ -21,6 +21,7 @@ pub static FUNCTION: Function = Function {
         CATALOG,
         LAKE,
         STORAGE,
+        CHECKPOINT,
         SNAPSHOT,
         &[
             Parameter::new("table_id", Kind::Int),

@@ -30,6 +30,7 @@ const TASKS: &[(&str, &str)] = &[
     ("what is wrong?", "FROM rocklake_report();"),
     ("each finding", "FROM rocklake_doctor.findings();"),
     ("table history", "FROM rocklake_doctor.history('<table>');"),
+    ("table rows", "FROM rocklake_doctor.read('<table>');"),
     ("take it back", "CALL rocklake_undo_repair('<repair_id>');"),
     ("back up, move", "FROM rocklake_copy('<new catalog>');"),
     ("stray files", "FROM rocklake_sweep_orphans();"),
@@ -56,6 +57,11 @@ fn run(request: &Request, rows: &mut Rows) -> Result<()> {
     Ok(())
 }
 
+/// A scalar only serves a macro.
+fn table_functions() -> impl Iterator<Item = &'static Function> {
+    super::all().filter(|function| !matches!(function.columns, Columns::OneText))
+}
+
 fn overview() -> Items {
     let mut items: Items = TASKS
         .iter()
@@ -73,7 +79,7 @@ fn overview() -> Items {
         let call = format!("{name}(");
         !TASKS.iter().any(|(_, task)| task.contains(&call))
     };
-    let functions = super::all().map(|function| function.name);
+    let functions = table_functions().map(|function| function.name);
     let functions: Vec<_> = functions.filter(|name| is_unlisted(name)).collect();
     items.push(("more functions", functions.join(", ")));
     let mut macros: Vec<_> = macros().into_iter().map(|own| own.name).collect();
@@ -114,7 +120,7 @@ fn explanation(typed: &str) -> Result<Items> {
         items.extend(about_macro(own));
     }
     let long_name = format!("rocklake_{topic}");
-    for function in super::all().filter(|own| own.name == topic || own.name == long_name) {
+    for function in table_functions().filter(|own| own.name == topic || own.name == long_name) {
         items.extend(about_function(function));
     }
     if items.is_empty() {
@@ -125,7 +131,7 @@ fn explanation(typed: &str) -> Result<Items> {
 
 fn unknown(topic: &str, checks: &[Registered], macros: &[Macro]) -> Error {
     let mut topics = Vec::<&str>::new();
-    topics.extend(super::all().map(|function| function.name));
+    topics.extend(table_functions().map(|function| function.name));
     topics.extend(macros.iter().map(|own| own.name.as_str()));
     topics.extend(checks.iter().map(|own| own.check.id));
     topics.extend(Group::ALL.iter().map(|group| group.name()));

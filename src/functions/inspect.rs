@@ -1,6 +1,6 @@
 //! `rocklake_inspect`: a catalog's vital signs in one row.
 
-use super::source::{self, CATALOG, Either, LAKE, Opened, SNAPSHOT, STORAGE};
+use super::source::{self, CATALOG, CHECKPOINT, Either, LAKE, Opened, SNAPSHOT, STORAGE};
 use crate::catalog::system::{
     FORMAT_VERSION, NEXT_CATALOG_ID, NEXT_FILE_ID, NEXT_SNAPSHOT_ID, RETAIN_FROM, WRITER_EPOCH,
 };
@@ -52,6 +52,7 @@ pub static FUNCTION: Function = Function {
         CATALOG,
         LAKE,
         STORAGE,
+        CHECKPOINT,
         SNAPSHOT,
         &[
             Parameter::new("skip_counts", Kind::Bool),

@@ -13,6 +13,7 @@ mod gate;
 mod help;
 mod inspect;
 mod page;
+mod read;
 mod repair;
 mod report;
 mod scan;
@@ -37,6 +38,7 @@ pub fn all() -> impl Iterator<Item = &'static Function> {
         &checks::FUNCTION,
         &help::FUNCTION,
         &files::FUNCTION,
+        &read::FUNCTION,
         &repair::REPAIR,
         &repair::UNDO,
         &audit::FUNCTION,

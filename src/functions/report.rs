@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::findings::{self, CHECKING, SELECTION};
 use super::page::wrap;
-use super::source::{CATALOG, LAKE, STORAGE};
+use super::source::{CATALOG, CHECKPOINT, LAKE, STORAGE};
 use crate::checks::rules::files::unchecked::FILES_UNCHECKED;
 use crate::checks::{Finding, Outcome, Priority};
 use crate::duck::Type::Text;
@@ -21,7 +21,7 @@ pub static FUNCTION: Function = Function {
     name: "rocklake_report",
     summary: "Runs every check and returns a short page to read: vital signs, worst findings and the next step.",
     positional: None,
-    named: &[CATALOG, LAKE, STORAGE, CHECKING, SELECTION],
+    named: &[CATALOG, LAKE, STORAGE, CHECKPOINT, CHECKING, SELECTION],
     columns: Columns::Fixed(&[("section", Text), ("item", Text), ("value", Text)]),
     run,
 };

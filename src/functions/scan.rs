@@ -2,7 +2,7 @@
 
 use std::cell::LazyCell;
 
-use super::source::{self, CATALOG, LAKE, STORAGE};
+use super::source::{self, CATALOG, CHECKPOINT, LAKE, STORAGE};
 use crate::catalog::entities::{TABLE, Table};
 use crate::catalog::{
     Catalog, Decoded, Fields, Selector, SnapshotChoice, Stored, classify, decoded_json,
@@ -17,6 +17,7 @@ const NAMED: &[&[Parameter]] = &[
     CATALOG,
     LAKE,
     STORAGE,
+    CHECKPOINT,
     &[Parameter::new("reveal_secrets", Kind::Bool)],
 ];
 

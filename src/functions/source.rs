@@ -8,7 +8,7 @@ use crate::duck::{Arguments, Kind, Parameter, Request};
 use crate::ducklake::{self, Address, Metadata};
 use crate::error::{Error, Result};
 use crate::lake::TableId;
-use crate::store::{Call, EncryptionKey, Location, StorageOptions};
+use crate::store::{Call, EncryptionKey, Location, Moment, StorageOptions};
 
 pub const CATALOG: &[Parameter] = &[Parameter::new("catalog", Kind::Text)];
 pub const LAKE: &[Parameter] = &[
@@ -20,6 +20,8 @@ pub const STORAGE: &[Parameter] = &[
     Parameter::new("storage_options", Kind::TextMap),
     Parameter::new("timeout_ms", Kind::Int),
 ];
+/// Only for functions that do not change their catalog.
+pub const CHECKPOINT: &[Parameter] = &[Parameter::new("checkpoint", Kind::Text)];
 pub const SNAPSHOT: &[Parameter] = &[
     Parameter::new("at_snapshot", Kind::Int),
     Parameter::new("at_time", Kind::Time),
@@ -113,6 +115,7 @@ pub struct Given {
     pub data_root: Option<String>,
     pub key: Option<EncryptionKey>,
     pub options: StorageOptions,
+    pub moment: Moment,
 }
 
 impl Given {
@@ -155,6 +158,7 @@ impl Given {
             data_root: owned(own.text("data_root")).or(inherited_root),
             key,
             options: storage_options(if has_own_options { own } else { &used }, "storage_options")?,
+            moment: owned(own.text("checkpoint")).map_or(Moment::Newest, Moment::Checkpoint),
         })
     }
 
@@ -162,6 +166,11 @@ impl Given {
         let address = Address::parse(&self.catalog, request.call.access(), request.host)?;
         let data_root = self.data_root.as_deref().map(Location::parse).transpose()?;
         if let Some(address) = address {
+            if self.moment != Moment::Newest {
+                return Err(Error::BadArgument(format!(
+                    "checkpoint is for a RockLake catalog, and {address} is a plain DuckLake. Use at_snapshot."
+                )));
+            }
             return Ok(Either::DuckLake(ducklake::Source {
                 address,
                 schema: self.metadata_schema,
@@ -181,6 +190,7 @@ impl Given {
             location,
             data_root,
             key: self.key,
+            moment: self.moment,
             options: self.options,
         }))
     }

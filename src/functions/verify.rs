@@ -1,13 +1,15 @@
 //! `rocklake_verify` and `rocklake_verify_report`: the findings as rows, and the whole run as one.
 
 use super::findings::{self, CHECKING, CODED_FINDING, FINDING, SELECTION};
-use super::source::{CATALOG, LAKE, SNAPSHOT, STORAGE};
+use super::source::{CATALOG, CHECKPOINT, LAKE, SNAPSHOT, STORAGE};
 use crate::checks::CheckRun;
 use crate::duck::Type::{Double, Int, List, Struct, Text};
 use crate::duck::{Cell, Column, Columns, Function, Parameter, Request, Rows, cells};
 use crate::error::Result;
 
-const NAMED: &[&[Parameter]] = &[CATALOG, LAKE, STORAGE, SNAPSHOT, SELECTION, CHECKING];
+const NAMED: &[&[Parameter]] = &[
+    CATALOG, LAKE, STORAGE, CHECKPOINT, SNAPSHOT, SELECTION, CHECKING,
+];
 
 pub static VERIFY: Function = Function {
     name: "rocklake_verify",

@@ -103,6 +103,7 @@ impl Source for RockLakeSource<'_> {
 
     fn may_hide_files(&self) -> bool {
         self.has_lost_rows()
+            || self.catalog.database.is_earlier
             || self
                 .catalog
                 .database

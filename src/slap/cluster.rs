@@ -9,7 +9,7 @@ use xxhash_rust::xxh64::xxh64;
 
 use super::shard::{Service, Shard};
 use crate::error::{Error, Result};
-use crate::store::{Database, OnDamage, Store};
+use crate::store::{Database, Moment, OnDamage, Store};
 
 pub const MAX_SHARDS: u64 = 65_536;
 const MAX_LAYOUT_BYTES: u64 = 64 << 10;
@@ -168,7 +168,7 @@ impl Cluster {
             return Ok(shard.clone());
         }
         let store = self.shard_store(number)?;
-        let database = Database::open_any(&store, None, None, OnDamage::Fail);
+        let database = Database::open_any(&store, None, &Moment::Newest, None, OnDamage::Fail);
         let database = database.map_err(|error| match error {
             Error::NoCatalog(_) => Error::Damaged(format!(
                 "the shard at {} does not exist: it was lost, or Slap has not opened it yet. \

@@ -44,13 +44,27 @@ impl Version {
         }
     }
 
+    pub fn bytes_of_times(self) -> usize {
+        (self.flags & (HAS_EXPIRY | HAS_CREATION_TIME)).count_ones() as usize * size_of::<i64>()
+    }
+
+    /// When it was written and when it expires, in milliseconds of the writer's clock.
+    pub fn decode_times(self, mut stored: &[u8]) -> (Option<i64>, Option<i64>) {
+        let mut take = |flag: u8| match self.flags & flag {
+            0 => None,
+            _ => stored.try_get_i64().ok(),
+        };
+        let expires = take(HAS_EXPIRY);
+        (take(HAS_CREATION_TIME), expires)
+    }
+
     fn read(input: &mut &[u8]) -> Option<Self> {
         let (seq, flags) = (input.try_get_u64().ok()?, input.try_get_u8().ok()?);
-        let times = (flags & (HAS_EXPIRY | HAS_CREATION_TIME)).count_ones() as usize;
-        input.split_off(..times * 8)?;
+        let version = Self { seq, flags };
+        input.split_off(..version.bytes_of_times())?;
         let is_known =
             flags < 16 && flags & (TOMBSTONE | MERGE_OPERAND) != TOMBSTONE | MERGE_OPERAND;
-        is_known.then_some(Self { seq, flags })
+        is_known.then_some(version)
     }
 }
 
@@ -136,6 +150,17 @@ impl BlockCursor {
     #[inline]
     pub fn value(&self) -> &[u8] {
         &self.rows[self.value.clone()]
+    }
+
+    /// For [`Version::decode_times`].
+    pub fn times(&self) -> &[u8] {
+        // Format 1 has them before the value's length, and format 2 at the row's end.
+        let end = if self.format == 1 && !self.version.is_tombstone() {
+            self.value.start - size_of::<u32>()
+        } else {
+            self.position
+        };
+        &self.rows[end - self.version.bytes_of_times()..end]
     }
 }
 

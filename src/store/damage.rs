@@ -16,6 +16,19 @@ pub enum DamageKind {
     MixedEncryption,
 }
 
+impl DamageKind {
+    pub fn check_id(self) -> &'static str {
+        match self {
+            Self::ManifestUnreadable => "manifest_unreadable",
+            Self::WalMissing => "wal_file_missing",
+            Self::WalCorrupt => "wal_file_corrupt",
+            Self::SstMissing => "sst_missing",
+            Self::SstCorrupt => "sst_corrupt",
+            Self::MixedEncryption => "encryption_mixed",
+        }
+    }
+}
+
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Damage {
     pub kind: DamageKind,
@@ -78,7 +91,8 @@ impl DamageLog {
     pub fn note(&self, damage: Damage) -> Result<()> {
         if self.policy == OnDamage::Fail {
             return Err(Error::Damaged(format!(
-                "{} {}. For a RockLake catalog, rocklake_verify() reports what can still be read and what to do.",
+                "{} {}. For a RockLake catalog, rocklake_verify() reports what can still be read and what to do. \
+                 For any other database, slatedb_verify() does.",
                 damage.object, damage.problem
             )));
         }
@@ -87,6 +101,11 @@ impl DamageLog {
             .unwrap_or_else(PoisonError::into_inner)
             .push(damage);
         Ok(())
+    }
+
+    pub fn count(&self) -> usize {
+        let found = self.found.lock();
+        found.unwrap_or_else(PoisonError::into_inner).len()
     }
 
     /// Each fault once, in a repeatable order.

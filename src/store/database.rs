@@ -12,10 +12,10 @@ use super::manifest::sst_paths;
 use super::overlay::Overlay;
 use super::places::Places;
 use super::sst::{OpenSst, SstFault};
-use super::wal::{Memtable, Replay, mixed_encryption};
+use super::wal::{Memtable, Replay, mixed_encryption, up_to};
 use super::{
-    Call, Damage, DamageKind, EncryptionKey, KeyRange, Location, Manifest, Numbered, OnDamage,
-    OwnedRow, Scan, Sealing, Sst, Store, WalDoubt, WalFile,
+    Call, Damage, DamageKind, EncryptionKey, KeyRange, Location, Manifest, Moment, Numbered,
+    OnDamage, OwnedRow, Scan, Sealing, Sst, Store, WalDoubt, WalFile,
 };
 use crate::error::{Error, Result};
 
@@ -48,6 +48,8 @@ pub struct Database {
     pub replayed: Vec<WalFile>,
     /// Only [`Database::open_any`] has doubts. The caller must pass them on with the rows.
     pub wal_doubt: Option<WalDoubt>,
+    /// It is the state of a checkpoint or of a chosen manifest, which no writer overtakes.
+    pub is_earlier: bool,
 }
 
 /// What may be assumed of the program that wrote a database.
@@ -76,18 +78,28 @@ impl Database {
     }
 
     pub fn open_with(store: &Store, key: Option<&EncryptionKey>, on_damage: OnDamage) -> Opened {
-        Self::open_at(&Places::together(store), Writer::RockLake, key, on_damage)
+        Self::open_as_of(store, &Moment::Newest, key, on_damage)
+    }
+
+    pub fn open_as_of(
+        store: &Store,
+        moment: &Moment,
+        key: Option<&EncryptionKey>,
+        on_damage: OnDamage,
+    ) -> Opened {
+        let places = Places::together(store);
+        Self::open_at(&places, moment, Writer::RockLake, key, on_damage)
     }
 
     /// Opens a database of any SlateDB version and settings. `wal_url` names its separate WAL store, if it has one.
     pub fn open_any(
         store: &Store,
         wal_url: Option<&Location>,
+        moment: &Moment,
         key: Option<&EncryptionKey>,
         on_damage: OnDamage,
     ) -> Result<Self> {
-        let places = store.call().wait(Places::find(store, wal_url))?;
-        Self::open_at(&places, Writer::Any, key, on_damage)?.map_err(|faults| {
+        Self::try_any(store, wal_url, moment, key, on_damage)?.map_err(|faults| {
             let faults: Vec<_> = faults
                 .iter()
                 .map(|fault| format!("{} {}", fault.object, fault.problem))
@@ -99,8 +111,21 @@ impl Database {
         })
     }
 
+    /// As [`Database::open_any`], for a caller that reports on a database without a readable manifest.
+    pub fn try_any(
+        store: &Store,
+        wal_url: Option<&Location>,
+        moment: &Moment,
+        key: Option<&EncryptionKey>,
+        on_damage: OnDamage,
+    ) -> Opened {
+        let places = store.call().wait(Places::find(store, wal_url))?;
+        Self::open_at(&places, moment, Writer::Any, key, on_damage)
+    }
+
     fn open_at(
         places: &Places,
+        moment: &Moment,
         writer: Writer,
         key: Option<&EncryptionKey>,
         on_damage: OnDamage,
@@ -108,29 +133,17 @@ impl Database {
         let store = &places.main;
         let (call, damage) = (store.call(), DamageLog::new(on_damage));
         let manifest_files = call.wait(Manifest::list(store))?;
-        let Some(manifest) = call.wait(newest_readable(store, &manifest_files, &damage))? else {
+        let Some(manifest) = call.wait(moment.manifest(store, &manifest_files, &damage))? else {
             return Ok(Err(damage.all()));
         };
-        let mut database = Self {
-            store: store.clone(),
-            wal_store: places.wal.clone(),
-            sst_directory: places.ssts.clone(),
-            writer,
-            key: key.cloned(),
-            sealing: Sealing::Plain,
-            manifest,
-            runs: Vec::new(),
-            memtable: Memtable::default(),
-            overlay: Overlay::default(),
-            damage,
-            recent: Mutex::default(),
-            manifest_files,
-            wal_files: Vec::new(),
-            sst_files: Vec::new(),
-            replayed: Vec::new(),
-            wal_doubt: None,
+        let mut database = Self::without_rows(places, writer, key, manifest, damage);
+        database.manifest_files = manifest_files;
+        database.is_earlier = *moment != Moment::Newest;
+        let last_wal_id = database.last_wal_id();
+        let read_wal = || {
+            let manifest = &database.manifest;
+            call.wait(Replay::read(places, manifest, last_wal_id, writer, key))
         };
-        let read_wal = || call.wait(Replay::read(places, &database.manifest, writer, key));
         let ((mut replay, wal_files), (runs, sst_files)) =
             Call::side_by_side(read_wal, || database.read_runs())?;
         (database.runs, database.sst_files) = (runs, sst_files);
@@ -157,8 +170,9 @@ impl Database {
                 .note(damage.losing(KeyRange::all()).losing_commits())?;
         }
         let (manifest, sealing) = (&database.manifest, database.sealing);
-        let empty = replay.judge_empty_files(&database.wal_files, manifest, sealing, writer);
-        if !empty.emptied.is_empty() {
+        let own_files = up_to(&database.wal_files, last_wal_id);
+        let empty = replay.judge_empty_files(own_files, manifest, sealing, writer);
+        if !empty.emptied.is_empty() && !database.is_earlier {
             database.fail_if_opened_again()?;
         }
         if empty.is_doubtful {
@@ -174,6 +188,41 @@ impl Database {
             .try_for_each(|(_, damage)| database.damage.note(damage))?;
         database.memtable = replay.into_table(stop);
         Ok(Ok(database))
+    }
+
+    pub(super) fn without_rows(
+        places: &Places,
+        writer: Writer,
+        key: Option<&EncryptionKey>,
+        manifest: Manifest,
+        damage: DamageLog,
+    ) -> Self {
+        Self {
+            store: places.main.clone(),
+            wal_store: places.wal.clone(),
+            sst_directory: places.ssts.clone(),
+            writer,
+            key: key.cloned(),
+            sealing: Sealing::Plain,
+            manifest,
+            runs: Vec::new(),
+            memtable: Memtable::default(),
+            overlay: Overlay::default(),
+            damage,
+            recent: Mutex::default(),
+            manifest_files: Vec::new(),
+            wal_files: Vec::new(),
+            sst_files: Vec::new(),
+            replayed: Vec::new(),
+            wal_doubt: None,
+            is_earlier: false,
+        }
+    }
+
+    /// An earlier state ends with the last WAL file that its manifest counts, as in SlateDB's own reader.
+    fn last_wal_id(&self) -> Option<u64> {
+        let counted = self.manifest.content.next_wal_sst_id().saturating_sub(1);
+        self.is_earlier.then_some(counted)
     }
 
     /// Format 1 says so. Format 2 shows it only by counting WAL files, of which none is here.
@@ -269,6 +318,11 @@ impl Database {
         Scan::new(self, range)
     }
 
+    /// Every stored version in `range`, tombstones too. Of one key, the newest comes first.
+    pub fn scan_versions(&self, range: KeyRange) -> Result<Scan<'_>> {
+        Ok(Scan::new(self, range)?.with_all_versions())
+    }
+
     pub fn get(&self, key: &[u8]) -> Result<Option<OwnedRow>> {
         Ok(self
             .scan(KeyRange::only(key))?
@@ -322,6 +376,11 @@ impl Database {
         self.damage.all()
     }
 
+    /// Rises whenever [`Database::damage`] grows, and costs less to ask.
+    pub fn faults_met(&self) -> usize {
+        self.damage.count()
+    }
+
     /// `None` means that the file is damaged and that this was recorded.
     pub(super) fn open_sst(&self, sst: &Sst, reuse: Reuse) -> Result<Option<Arc<OpenSst>>> {
         let opened = match reuse {
@@ -340,7 +399,7 @@ impl Database {
     pub(super) fn lose(&self, sst: &Sst, fault: SstFault, keys: KeyRange) -> Result<()> {
         let (object, manifest) = (self.store.root().at(sst.path.clone()), self.manifest.name());
         let (kind, problem) = match fault {
-            SstFault::Missing if self.was_replaced(sst)? => {
+            SstFault::Missing if !self.is_earlier && self.was_replaced(sst)? => {
                 return Err(Error::Superseded(object.to_string()));
             }
             SstFault::Missing if sst.size.is_some() => {
@@ -390,7 +449,7 @@ impl Database {
     }
 }
 
-async fn newest_readable(
+pub(super) async fn newest_readable(
     store: &Store,
     files: &[Numbered],
     damage: &DamageLog,

@@ -1,10 +1,14 @@
 //! What a scan does not touch but the server depends on: each SST's filter and statistics.
 
+use std::collections::HashSet;
 use std::ops::Range;
 
+use object_store::path::Path;
+
 use super::database::Reuse;
+use super::run_cursor::RunCursor;
 use super::sst::{OpenSst, SstFault};
-use super::{Damage, DamageKind, Database, Sst};
+use super::{Damage, DamageKind, Database, KeyRange, Sst};
 use crate::error::Result;
 
 const CONCURRENT_FILES: usize = 4;
@@ -20,6 +24,22 @@ impl Database {
             .call()
             .parallel_on(CONCURRENT_FILES, &ssts, |sst| self.check_sst(sst))
             .map(drop)
+    }
+
+    /// Reads every checksum of every SST that is not among those `checked` already, and adds it to them.
+    /// Only the damage is of use afterwards.
+    pub fn check_ssts(&mut self, checked: &mut HashSet<Path>) -> Result<()> {
+        let all = std::mem::take(&mut self.runs);
+        let is_new = |sst: &Sst| !checked.contains(&sst.path);
+        self.runs = (all.into_iter())
+            .map(|run| run.into_iter().filter(is_new).collect())
+            .collect();
+        checked.extend(self.ssts().map(|sst| sst.path.clone()));
+        self.check_objects()?;
+        for mut cursor in RunCursor::all(self, &KeyRange::all())? {
+            while cursor.advance()? {}
+        }
+        Ok(())
     }
 
     fn check_sst(&self, sst: &Sst) -> Result<()> {

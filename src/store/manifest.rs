@@ -143,18 +143,17 @@ impl Manifest {
     }
 }
 
-/// SlateDB decodes only from a store, and retries a real one forever. This one is in memory.
-async fn decode(bytes: Bytes, id: u64) -> Option<VersionedManifest> {
+/// SlateDB decodes only from a store, and retries a real one forever. This one is in memory, and holds one file.
+pub(super) async fn decoder_of(name: &str, bytes: Bytes) -> Option<Admin> {
     let scratch = Arc::new(InMemory::new());
-    scratch
-        .put(
-            &Path::from(format!("db/manifest/{id:020}.manifest")),
-            bytes.into(),
-        )
-        .await
-        .ok()?;
-    Admin::builder("db", scratch)
-        .build()
+    let path = Path::from(format!("db/{name}"));
+    scratch.put(&path, bytes.into()).await.ok()?;
+    Some(Admin::builder("db", scratch).build())
+}
+
+async fn decode(bytes: Bytes, id: u64) -> Option<VersionedManifest> {
+    decoder_of(&format!("manifest/{id:020}.manifest"), bytes)
+        .await?
         .read_manifest(Some(id))
         .await
         .ok()?

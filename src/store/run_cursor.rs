@@ -105,6 +105,11 @@ impl<'db> RunCursor<'db> {
         Ok(false)
     }
 
+    /// The file that holds the current row.
+    pub fn sst(&self) -> Option<&'db Sst> {
+        self.file.as_ref().map(|file| file.sst)
+    }
+
     fn next_file(&mut self) -> Result<()> {
         self.block.clear();
         self.ahead = self.file.take().map_or(self.ahead, |file| file.ahead);

@@ -3,11 +3,13 @@
 use std::cmp::Reverse;
 use std::ops::Range;
 
+use object_store::path::Path;
+
 use super::block::Version;
 use super::overlay::OverlayCursor;
 use super::run_cursor::RunCursor;
 use super::wal::Memtable;
-use super::{Database, KeyRange};
+use super::{Database, KeyRange, Location};
 use crate::error::Result;
 
 /// A row that is valid until its scan moves on.
@@ -47,6 +49,22 @@ impl OwnedRow {
             seq: self.seq,
             needs_merge: self.needs_merge,
         }
+    }
+}
+
+/// A row with all that is stored about it.
+pub struct StoredVersion<'a> {
+    pub row: Row<'a>,
+    pub is_tombstone: bool,
+    /// In milliseconds of the writer's clock.
+    pub created: Option<i64>,
+    pub expires: Option<i64>,
+    object: Option<(&'a Location, &'a Path)>,
+}
+
+impl StoredVersion<'_> {
+    pub fn object(&self) -> Option<Location> {
+        self.object.map(|(root, path)| root.at(path.clone()))
     }
 }
 
@@ -107,6 +125,7 @@ pub struct Scan<'db> {
     state: State,
     last_key: Vec<u8>,
     rows: u64,
+    has_all_versions: bool,
 }
 
 impl<'db> Scan<'db> {
@@ -130,7 +149,46 @@ impl<'db> Scan<'db> {
             state: State::Unstarted,
             last_key: Vec::new(),
             rows: 0,
+            has_all_versions: false,
         })
+    }
+
+    pub(super) fn with_all_versions(self) -> Self {
+        Self {
+            has_all_versions: true,
+            ..self
+        }
+    }
+
+    /// As [`Scan::next_row`], with the row's times and the file that holds it.
+    pub fn next_version(&mut self) -> Result<Option<StoredVersion<'_>>> {
+        self.next_row()?;
+        let Some(source) = self.sources.first() else {
+            return Ok(None);
+        };
+        let (times, object) = match source {
+            Source::Wal { table, current, .. } => {
+                let (times, path) = table.origin(*current);
+                (times, Some((self.database.wal_store().root(), path)))
+            }
+            Source::Run(cursor) => {
+                let root = self.database.store().root();
+                (
+                    cursor.block.times(),
+                    cursor.sst().map(|sst| (root, &sst.path)),
+                )
+            }
+            Source::Overlay(_) => (&[][..], None),
+        };
+        let (key, value, version) = source.current();
+        let (created, expires) = version.decode_times(times);
+        Ok(Some(StoredVersion {
+            row: version.row(key, value),
+            is_tombstone: version.is_tombstone(),
+            created,
+            expires,
+            object,
+        }))
     }
 
     #[inline]
@@ -165,6 +223,7 @@ impl<'db> Scan<'db> {
             .sources
             .first()
             .is_some_and(|source| source.current().2.is_tombstone())
+            && !self.has_all_versions
         {
             self.skip_key()?;
         }
@@ -204,10 +263,11 @@ impl<'db> Scan<'db> {
             } else {
                 self.sources.remove(0);
             }
-            if self
-                .sources
-                .first()
-                .is_none_or(|source| source.current().0 != self.last_key)
+            if self.has_all_versions
+                || self
+                    .sources
+                    .first()
+                    .is_none_or(|source| source.current().0 != self.last_key)
             {
                 return Ok(());
             }

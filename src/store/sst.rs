@@ -82,13 +82,7 @@ impl Sst {
         store: &Store,
         file: &ObjectMeta,
     ) -> Result<(Option<Bytes>, Option<Bytes>)> {
-        let start = file.size.saturating_sub(WHOLE_FILE_BYTES);
-        let bytes = if file.size == 0 {
-            None
-        } else {
-            store.get(&file.location, Some(start..file.size)).await?
-        };
-        let layout = bytes.and_then(|bytes| Layout::read(&Tail { start, bytes }).ok());
+        let layout = read_layout(store, &file.location, file.size).await?;
         Ok(layout.map_or((None, None), |layout| (layout.first_key, layout.last_key)))
     }
 
@@ -168,6 +162,16 @@ impl Sst {
             .map(|bytes| Tail { start, bytes })
             .ok_or(SstFault::Missing))
     }
+}
+
+/// A file's own description, if it has a sound one.
+pub(super) async fn read_layout(store: &Store, path: &Path, size: u64) -> Result<Option<Layout>> {
+    if size == 0 {
+        return Ok(None);
+    }
+    let start = size.saturating_sub(WHOLE_FILE_BYTES);
+    let bytes = store.get(path, Some(start..size)).await?;
+    Ok(bytes.and_then(|bytes| Layout::read(&Tail { start, bytes }).ok()))
 }
 
 impl OpenSst {

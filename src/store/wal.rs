@@ -135,10 +135,17 @@ struct Entry {
 pub(super) struct Memtable {
     arena: Vec<u8>,
     entries: Vec<Entry>,
+    /// The files that the rows came from, each with the place in `arena` where its rows start.
+    objects: Vec<(usize, Path)>,
 }
 
 impl Memtable {
-    fn push(&mut self, row: &BlockCursor) {
+    /// The rows that follow come from this file.
+    pub fn begin_object(&mut self, path: Path) {
+        self.objects.push((self.arena.len(), path));
+    }
+
+    pub fn push(&mut self, row: &BlockCursor) {
         let (key_len, value_len) = (row.key().len() as u32, row.value().len() as u32);
         self.entries.push(Entry {
             start: self.arena.len(),
@@ -148,6 +155,7 @@ impl Memtable {
         });
         self.arena.extend_from_slice(row.key());
         self.arena.extend_from_slice(row.value());
+        self.arena.extend_from_slice(row.times());
     }
 
     /// Keeps the first `rows` rows, in key order with the newest version first.
@@ -167,12 +175,24 @@ impl Memtable {
         (key, &rest[..entry.value_len as usize], entry.version)
     }
 
+    /// A row's stored times, and the file that holds it.
+    pub fn origin(&self, position: usize) -> (&[u8], &Path) {
+        let entry = &self.entries[position];
+        let times = entry.start + entry.key_len as usize + entry.value_len as usize;
+        let times = &self.arena[times..][..entry.version.bytes_of_times()];
+        (times, object_at(&self.objects, entry.start))
+    }
+
     pub fn rows_before(&self, key: Option<&[u8]>) -> usize {
         let is_before = |entry: &Entry| {
             key.is_none_or(|key| &self.arena[entry.start..][..entry.key_len as usize] < key)
         };
         self.entries.partition_point(is_before)
     }
+}
+
+fn object_at(objects: &[(usize, Path)], place: usize) -> &Path {
+    &objects[objects.partition_point(|(start, _)| *start <= place) - 1].1
 }
 
 /// The verdict on the replayed files of zero bytes, by id.
@@ -197,20 +217,27 @@ pub(super) struct Replay {
 }
 
 impl Replay {
-    /// Also returns the listing that the replay is pinned to.
+    /// Also returns the listing that the replay is pinned to. `last_id` ends the replay of an earlier state.
     pub async fn read(
         places: &Places,
         manifest: &Manifest,
+        last_id: Option<u64>,
         writer: Writer,
         key: Option<&EncryptionKey>,
     ) -> Result<(Self, Vec<Numbered>)> {
         let store = &places.wal;
-        let (listing, missing) = settled_listing(places, manifest, writer).await?;
+        let (listing, missing) = if last_id.is_some() {
+            let listing = WalFile::list(store).await?;
+            let missing = missing_wal_files(&listing, manifest);
+            (listing, missing)
+        } else {
+            settled_listing(places, manifest, writer).await?
+        };
         let mut replay = Self {
             missing,
             ..Self::default()
         };
-        let live = listing
+        let live = up_to(&listing, last_id)
             .iter()
             .map(|file| file.id)
             .filter(|&id| id > manifest.content.replay_after_wal_id());
@@ -224,6 +251,7 @@ impl Replay {
                 return Err(store.listed_but_absent(&wal_path(store, id)));
             };
             replay.rows_before.push(replay.table.entries.len());
+            replay.table.begin_object(wal_path(store, id));
             replay
                 .files
                 .push(WalFile::decode(id, bytes, key, &mut |row| {
@@ -243,7 +271,7 @@ impl Replay {
                 }));
         }
         drop(fetched);
-        if !replay.missing.is_empty() {
+        if !replay.missing.is_empty() && last_id.is_none() {
             fail_if_collected(&places.main, manifest).await?;
         }
         Ok((replay, listing))
@@ -405,8 +433,12 @@ fn promised_last_id(manifest: &Manifest, writer: Writer) -> u64 {
 /// The ids of the files that a checkpoint's manifest counts and `listing` lacks.
 pub fn missing_wal_files(listing: &[Numbered], manifest: &Manifest) -> Vec<RangeInclusive<u64>> {
     let last = manifest.content.next_wal_sst_id().saturating_sub(1);
-    let counted = &listing[..listing.partition_point(|file| file.id <= last)];
+    let counted = up_to(listing, Some(last));
     gaps(counted, manifest, promised_last_id(manifest, Writer::Any))
+}
+
+pub(super) fn up_to(listing: &[Numbered], last_id: Option<u64>) -> &[Numbered] {
+    &listing[..listing.partition_point(|file| last_id.is_none_or(|last| file.id <= last))]
 }
 
 fn gaps(listing: &[Numbered], manifest: &Manifest, promised: u64) -> Vec<RangeInclusive<u64>> {

@@ -15,7 +15,7 @@ import slatedb.uniffi as slatedb
 
 class Writer:
     def __init__(self, path, store="/", wal_store=None, settings=None):
-        self.path, self.settings = path, settings or {}
+        self.path, self.settings, self.db = path, settings or {}, None
         self.store, self.wal_store = local_store(store), wal_store and local_store(wal_store)
 
     def with_stores(self, builder_class):
@@ -65,6 +65,8 @@ class Writer:
         await builder.build()
 
     async def rows(self):
+        if self.db is None:
+            return None
         scan, found = await self.db.scan(key_range()), {}
         while row := await scan.next():
             found[row.key.decode(errors="replace")] = row.value.decode(errors="replace")

@@ -55,6 +55,12 @@ def test_the_lost_orders_are_traced_to_their_customers(cook):
     assert (len(customers), sum(customer["orders"] for customer in customers)) == (50, 300)
 
 
+def test_the_rows_of_a_faulty_merge_are_counted(cook, db):
+    ((merged,),) = cook("The rows that a finding concerns")
+    finding = support.row(db, "FROM rocklake_verify(checks := 'merge_inputs_live')")
+    assert (merged["check_id"], merged["rows"]) == (finding["check_id"], finding["rows_affected"])
+
+
 def test_the_missing_files_rows_are_at_risk(cook):
     (tables,) = cook("Rows at risk per table")
     at_risk = {table["table_name"]: table["rows_at_risk"] for table in tables}

@@ -11,7 +11,7 @@ SOURCE = ROOT / "src"
 # From the top down, as in docs/architecture.md. A folder may import only those of later lines.
 LAYERS = [
     ["functions"],
-    ["copy"],
+    ["copy", "read"],
     ["repair", "sweep", "duck"],
     ["verify", "inspect", "analysis", "slap"],
     ["rocklake", "ducklake"],

@@ -24,6 +24,7 @@ READS = [
     "rocklake_table('ducklake_data_file')",
     "rocklake_diff(from_snapshot := 9)",
     "rocklake_audit()",
+    "rocklake_doctor.read('customers')",
     "rocklake_repair()",
     "rocklake_sweep_orphans()",
 ]

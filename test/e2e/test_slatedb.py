@@ -118,7 +118,7 @@ def test_objects_lists_every_file_with_its_keys_and_what_needs_it(db, tmp_path):
     steps = first, "flush", {"checkpoint": "before"}, second, "flush", "compact", write_step({b"e": b"3"})
     directory = written(tmp_path, *steps)
     found = rows(db, "FROM slatedb_objects(?)", directory)
-    files = [file for name in ("manifest", "wal", "compacted") for file in (directory / name).iterdir()]
+    files = [file for name in ("manifest", "wal", "compacted", "compactions") for file in (directory / name).iterdir()]
     assert {each["path"]: each["size"] for each in found} == {str(file): file.stat().st_size for file in files}
     checkpoints = row(db, "FROM slatedb_info(?)", directory)["checkpoints"]
     (named,) = (checkpoint for checkpoint in checkpoints if checkpoint["name"] == "before")
@@ -134,7 +134,9 @@ def test_objects_lists_every_file_with_its_keys_and_what_needs_it(db, tmp_path):
         ("sst", b"c", True),
     ]
     assert held[0]["id"] == str(named["manifest_id"])
-    wal = [(each["last_key"], each["rows"], each["last_seq"]) for each in found if each["rows"]]
+    wal = [
+        (each["last_key"], each["rows"], each["last_seq"]) for each in found if each["rows"] and each["kind"] == "wal"
+    ]
     assert wal == [(b"c", 2, 1), (b"d", 2, 2), (b"e", 1, 3)]
     for each in found:
         if not each["in_use"]:

@@ -27,6 +27,8 @@ QUERIES = [
     "SELECT md5(string_agg(line, '' ORDER BY line)) FROM rocklake_doctor.statsd() WHERE line NOT LIKE '%last_run%'",
     "SELECT concat_ws(' ', live_bytes, round(bytes_per_day)) FROM rocklake_doctor.capacity()",
     "SELECT sum(net_records)::VARCHAR FROM rocklake_doctor.snapshots()",
+    "SELECT md5(string_agg(t::VARCHAR, '' ORDER BY t)) FROM rocklake_doctor.read('events', lineage := true) AS t",
+    "SELECT count(*)::VARCHAR FROM rocklake_doctor.read('orders', 11, storage_options := {region: 'unused'})",
 ]
 
 

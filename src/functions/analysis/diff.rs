@@ -6,9 +6,9 @@ use crate::analysis::{Change, Difference, Lake, State, diff};
 use crate::duck::{Cell, Columns, Function, Kind, Parameter, Request, Rows, Type};
 use crate::ducklake::Snapshots;
 use crate::error::{Error, Result};
-use crate::functions::source::{self, CATALOG, Either, Given, LAKE, Opened, STORAGE};
+use crate::functions::source::{self, CATALOG, CHECKPOINT, Either, Given, LAKE, Opened, STORAGE};
 use crate::lake::{SnapshotChoice, TableId};
-use crate::store::EncryptionKey;
+use crate::store::{EncryptionKey, Moment};
 
 const OWN: &[Parameter] = &[
     Parameter::new("from_snapshot", Kind::Int),
@@ -24,7 +24,7 @@ pub static FUNCTION: Function = Function {
     name: "rocklake_diff",
     summary: "Lists what was added, removed or changed between two snapshots, or between two catalogs.",
     positional: None,
-    named: &[CATALOG, LAKE, STORAGE, OWN],
+    named: &[CATALOG, LAKE, STORAGE, CHECKPOINT, OWN],
     columns: Columns::Fixed(&[
         ("change", Type::Text),
         ("entity", Type::Text),
@@ -150,6 +150,7 @@ fn other_source(request: &Request) -> Result<Option<Either>> {
         data_root: None,
         key,
         options,
+        moment: Moment::Newest,
     };
     other.resolve(request).map(Some)
 }

@@ -2,13 +2,13 @@
 
 use crate::duck::{Columns, Function, Request, Rows, Type, cells};
 use crate::error::Result;
-use crate::functions::source::{self, CATALOG, LAKE, Opened, STORAGE};
+use crate::functions::source::{self, CATALOG, CHECKPOINT, LAKE, Opened, STORAGE};
 
 pub static FUNCTION: Function = Function {
     name: "rocklake_source",
     summary: "Shows which catalog and data root a call reads, once defaults and the environment are applied.",
     positional: None,
-    named: &[CATALOG, LAKE, STORAGE],
+    named: &[CATALOG, LAKE, STORAGE, CHECKPOINT],
     columns: Columns::Fixed(&[("catalog", Type::Text), ("data_root", Type::Text)]),
     run,
 };

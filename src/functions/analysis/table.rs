@@ -11,7 +11,7 @@ use crate::catalog::{Catalog, Field, Part, REDACTED, Stored, parse_time};
 use crate::duck::{Arguments, Cell, Columns, Function, Kind, Parameter, Request, Rows, Type};
 use crate::ducklake::Snapshots;
 use crate::error::{Error, Result};
-use crate::functions::source::{self, CATALOG, LAKE, Opened, STORAGE};
+use crate::functions::source::{self, CATALOG, CHECKPOINT, LAKE, Opened, STORAGE};
 use crate::lake::{SnapshotChoice, SnapshotId};
 use crate::store::{KeyRange, Row};
 
@@ -27,7 +27,7 @@ pub static FUNCTION: Function = Function {
     name: "rocklake_table",
     summary: "Reads one DuckLake table, or one of RockLake's own, with typed columns.",
     positional: Some(Parameter::new("name", Kind::Text)),
-    named: &[CATALOG, LAKE, STORAGE, source::SNAPSHOT, OWN],
+    named: &[CATALOG, LAKE, STORAGE, CHECKPOINT, source::SNAPSHOT, OWN],
     columns: Columns::ByArguments(|arguments| Ok(relation(arguments)?.columns)),
     run,
 };

@@ -6,6 +6,7 @@ mod slap;
 mod slatedb_info;
 mod slatedb_objects;
 mod slatedb_rows;
+mod slatedb_verify;
 
 use crate::duck::Function;
 
@@ -14,6 +15,7 @@ pub static ALL: &[&Function] = &[
     &slatedb_rows::GET,
     &slatedb_info::FUNCTION,
     &slatedb_objects::FUNCTION,
+    &slatedb_verify::FUNCTION,
     &slap::shards::FUNCTION,
     &slap::scan::FUNCTION,
     &slap::kv::FUNCTION,

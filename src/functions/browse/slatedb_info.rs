@@ -4,9 +4,10 @@ use std::collections::HashSet;
 
 use slatedb::Checkpoint;
 
-use super::location::{DATABASE, URL, database};
+use super::location::{ENCRYPTION, MOMENT, URL, WAL_URL, database};
 use crate::duck::{Cell, Column, Columns, Function, Request, Rows, Type, cells};
 use crate::error::Result;
+use crate::functions::source::STORAGE;
 use crate::store::{OnDamage, Sst, WalDoubt};
 
 const CHECKPOINT: Type = Type::Struct(&[
@@ -49,7 +50,7 @@ pub static FUNCTION: Function = Function {
     name: "slatedb_info",
     summary: "Describes any SlateDB database in one row: manifest, epochs, checkpoints and durable sequence number.",
     positional: URL,
-    named: DATABASE,
+    named: &[STORAGE, ENCRYPTION, WAL_URL, MOMENT],
     columns: Columns::Fixed(COLUMNS),
     run,
 };

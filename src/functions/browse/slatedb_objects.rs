@@ -1,18 +1,21 @@
-//! `slatedb_objects`: each manifest, WAL file and SST, and what still needs it.
+//! `slatedb_objects`: each manifest, WAL file, SST and compaction state, and what still needs it.
 
 use std::collections::{BTreeMap, HashMap};
 
 use object_store::ObjectMeta;
 use object_store::path::Path;
+use slatedb::VersionedCompactions;
+use slatedb::compactor::Compaction;
 use uuid::Uuid;
 
 use super::bytes::text;
 use super::location::{DATABASE, URL, database};
 use super::slatedb_info::compression;
-use crate::duck::{Cell, Column, Columns, Function, Request, Rows, Type};
+use crate::duck::{Cell, Column, Columns, Function, Request, Rows, Type, cells};
 use crate::error::Result;
 use crate::store::{
-    Database, Manifest, OnDamage, Sst, Store, WalDoubt, WalFile, missing_wal_files, wal_path,
+    Database, Manifest, OnDamage, RowCounts, Sst, Store, WalDoubt, WalFile, decode_compactions,
+    list_compactions, missing_wal_files, wal_path,
 };
 
 const CONCURRENT_FILES: usize = 16;
@@ -20,6 +23,14 @@ const CONCURRENT_FILES: usize = 16;
 const FILES_PER_ROUND: usize = 512;
 
 const LOST_FROM_CHECKPOINT: &str = "is named by a checkpoint but does not exist";
+
+const COMPACTION: Type = Type::Struct(&[
+    ("id", Type::Text),
+    ("status", Type::Text),
+    ("sources", Type::List(&Type::Text)),
+    ("destination", Type::Int),
+    ("outputs", Type::List(&Type::Text)),
+]);
 
 const COLUMNS: &[Column] = &[
     ("kind", Type::Text),
@@ -40,6 +51,9 @@ const COLUMNS: &[Column] = &[
     ("last_modified", Type::Time),
     ("path", Type::Text),
     ("diagnostic", Type::Text),
+    ("tombstones", Type::Int),
+    ("merge_operands", Type::Int),
+    ("compactions", Type::List(&COMPACTION)),
 ];
 
 /// The columns that only the file itself can give, once the newest manifest no longer needs it.
@@ -51,11 +65,14 @@ const FROM_CONTENT: &[&str] = &[
     "rows",
     "first_seq",
     "last_seq",
+    "tombstones",
+    "merge_operands",
+    "compactions",
 ];
 
 pub static FUNCTION: Function = Function {
     name: "slatedb_objects",
-    summary: "Lists each manifest, WAL file and SST of any SlateDB database, with its key range and whether it is in use.",
+    summary: "Lists each manifest, WAL file, SST and compaction state of any SlateDB database, with its key range and whether it is in use.",
     positional: URL,
     named: DATABASE,
     columns: Columns::Fixed(COLUMNS),
@@ -67,6 +84,7 @@ enum Role {
     Manifest,
     Wal,
     Sst,
+    Compactions,
 }
 
 #[derive(Default)]
@@ -78,13 +96,19 @@ struct Object<'a> {
     checkpoints: Vec<Uuid>,
     sst: Option<&'a Sst>,
     wal: Option<&'a WalFile>,
-    wal_id: Option<u64>,
+    /// Of a WAL file or a compaction state.
+    number: Option<u64>,
     problem: Option<String>,
 }
 
 impl Object<'_> {
     fn stored(&self) -> Option<&ObjectMeta> {
         self.listed.or(self.inherited.as_ref())
+    }
+
+    fn size(&self) -> Option<u64> {
+        let listed = self.stored().map(|file| file.size);
+        listed.or_else(|| self.sst?.size)
     }
 }
 
@@ -94,14 +118,29 @@ type Objects<'a> = BTreeMap<(Role, Path), Object<'a>>;
 struct Content {
     keys: Option<(Vec<u8>, Vec<u8>)>,
     wal: Option<WalFile>,
+    counts: Option<RowCounts>,
+    compactions: Option<VersionedCompactions>,
+    problem: Option<&'static str>,
 }
 
 fn run(request: &Request, rows: &mut Rows) -> Result<()> {
     let database = database(request, OnDamage::Record)?;
+    let compactions = request.call.wait(list_compactions(database.store()))?;
     let mut objects = current_objects(&database);
+    for (position, file) in compactions.iter().enumerate() {
+        let object = Object {
+            listed: Some(&file.object),
+            is_current: position + 1 == compactions.len(),
+            number: Some(file.id),
+            ..Object::default()
+        };
+        objects.insert((Role::Compactions, file.object.location.clone()), object);
+    }
     add_checkpoints(&database, &mut objects)?;
     let objects: Vec<_> = objects.into_iter().collect();
     let reads_files = FROM_CONTENT.iter().any(|column| rows.wants(column));
+    let counts_rows = ["rows", "tombstones", "merge_operands"];
+    let counts_rows = counts_rows.iter().any(|column| rows.wants(column));
     for round in objects.chunks(FILES_PER_ROUND) {
         let contents =
             request
@@ -109,8 +148,8 @@ fn run(request: &Request, rows: &mut Rows) -> Result<()> {
                 .parallel_on(
                     CONCURRENT_FILES,
                     round,
-                    |((role, _), object)| match reads_files {
-                        true => content(&database, *role, object),
+                    |((role, path), object)| match reads_files {
+                        true => content(&database, *role, path, object, counts_rows),
                         false => Ok(Content::default()),
                     },
                 )?;
@@ -142,7 +181,7 @@ fn current_objects(database: &Database) -> Objects<'_> {
             listed: Some(&file.object),
             is_current: file.id > manifest.replay_after_wal_id(),
             wal: replayed.get(&file.id).copied(),
-            wal_id: Some(file.id),
+            number: Some(file.id),
             ..Object::default()
         };
         objects.insert((Role::Wal, file.object.location.clone()), object);
@@ -264,13 +303,37 @@ fn look_up_unlisted(database: &Database, objects: &mut Objects) -> Result<()> {
 fn store_of(database: &Database, role: Role) -> &Store {
     match role {
         Role::Wal => database.wal_store(),
-        Role::Manifest | Role::Sst => database.store(),
+        Role::Manifest | Role::Sst | Role::Compactions => database.store(),
     }
 }
 
-fn content(database: &Database, role: Role, object: &Object) -> Result<Content> {
+fn content(
+    database: &Database,
+    role: Role,
+    path: &Path,
+    object: &Object,
+    counts_rows: bool,
+) -> Result<Content> {
     let (store, call) = (store_of(database, role), database.store().call());
-    let wal = match (object.wal, object.wal_id) {
+    if let (Role::Compactions, Some(id)) = (role, object.number) {
+        // The garbage collector may have removed it since it was listed.
+        let Some(bytes) = call.wait(store.get(path, None))? else {
+            return Ok(Content::default());
+        };
+        let compactions = call.wait(async { Ok(decode_compactions(id, bytes).await) })?;
+        return Ok(Content {
+            problem: compactions.is_none().then_some("does not decode"),
+            compactions,
+            ..Content::default()
+        });
+    }
+    let counts = match object.size() {
+        Some(size) if role == Role::Sst && counts_rows => {
+            call.wait(RowCounts::read(store, path, size, database.key()))?
+        }
+        _ => None,
+    };
+    let wal = match (object.wal, object.number) {
         (None, Some(id)) => call.wait(WalFile::read(store, id, database.key()))?,
         (replayed, _) => replayed.cloned(),
     };
@@ -283,7 +346,12 @@ fn content(database: &Database, role: Role, object: &Object) -> Result<Content> 
         .zip(last)
         .map(|(first, last)| (first.into(), last.into()));
     let keys = in_sst.or_else(|| Some(wal.as_ref()?.keys.clone()?.into_inner()));
-    Ok(Content { keys, wal })
+    Ok(Content {
+        keys,
+        wal,
+        counts,
+        ..Content::default()
+    })
 }
 
 fn emit(
@@ -302,18 +370,14 @@ fn emit(
     let seqs = content.wal.as_ref().and_then(|file| file.seqs.as_ref());
     let stem = path.filename().and_then(|name| name.split('.').next());
     rows.push_with(|column| match column {
-        "kind" => ["manifest", "wal", "sst"][role as usize].into(),
+        "kind" => ["manifest", "wal", "sst", "compactions"][role as usize].into(),
         "id" => stem
             .map(|stem| {
                 stem.parse::<u64>()
                     .map_or_else(|_| stem.to_owned(), |id| id.to_string())
             })
             .into(),
-        "size" => object
-            .stored()
-            .map(|file| file.size)
-            .or_else(|| object.sst?.size)
-            .into(),
+        "size" => object.size().into(),
         "in_use" => (object.is_current || !object.checkpoints.is_empty()).into(),
         "checkpoints" => Cell::list(object.checkpoints.iter().copied()),
         "first_key" => first_key.into(),
@@ -332,6 +396,13 @@ fn emit(
             .into(),
         "sorted_run" => object.sst.and_then(|sst| sst.sorted_run).into(),
         "compression" => object.sst.and_then(compression).into(),
+        "rows" if role == Role::Sst => content.counts.map(RowCounts::total).into(),
+        "tombstones" => content.counts.map(|own| own.tombstones).into(),
+        "merge_operands" => content.counts.map(|own| own.merge_operands).into(),
+        "compactions" => match &content.compactions {
+            Some(state) => Cell::list(state.recent_compactions().map(compaction)),
+            None => Cell::Null,
+        },
         "rows" => content.wal.as_ref().map(|file| file.rows).into(),
         "first_seq" => seqs.map(|seqs| *seqs.start()).into(),
         "last_seq" => seqs.map(|seqs| *seqs.end()).into(),
@@ -344,7 +415,19 @@ fn emit(
         "diagnostic" if role == Role::Manifest && object.is_current && object.problem.is_none() => {
             database.wal_doubt.map(WalDoubt::diagnostic).into()
         }
-        "diagnostic" => object.problem.as_ref().into(),
+        "diagnostic" => object.problem.as_deref().or(content.problem).into(),
         _ => Cell::Unknown,
     })
+}
+
+fn compaction(job: &Compaction) -> Cell<'_> {
+    let sources = job.spec().sources().iter();
+    let outputs = job.output_ssts().into_iter();
+    Cell::Struct(cells![
+        job.id().to_string(),
+        format!("{:?}", job.status()).to_lowercase(),
+        Cell::list(sources.map(ToString::to_string)),
+        job.spec().destination(),
+        Cell::list(outputs.map(|sst| sst.id.value().to_string()))
+    ])
 }

@@ -1,11 +1,13 @@
 //! `slatedb_scan` and `slatedb_get`: the live rows of any SlateDB database.
 
+use chrono::DateTime;
+
 use super::bytes::{KEY_CUT, KEY_RANGE, PREFIX, VALUE_CUT, VALUE_RANGE, Window, keys_under};
-use super::location::{ENCRYPTION, URL, WAL_URL, database};
+use super::location::{ENCRYPTION, MOMENT, URL, WAL_URL, database};
 use crate::duck::{Cell, Column, Columns, Function, Kind, Parameter, Request, Rows, Type};
 use crate::error::{Error, Result};
 use crate::functions::source::STORAGE;
-use crate::store::{KeyRange, OnDamage, WalDoubt};
+use crate::store::{Damage, KeyRange, OnDamage, WalDoubt};
 
 const COLUMNS: &[Column] = &[
     ("key", Type::Blob),
@@ -16,6 +18,15 @@ const COLUMNS: &[Column] = &[
     ("value_text", Type::Text),
     ("key_size", Type::Int),
     ("diagnostic", Type::Text),
+    ("kind", Type::Text),
+    ("object", Type::Text),
+    ("created_at", Type::Time),
+    ("expires_at", Type::Time),
+];
+
+const OWN: &[Parameter] = &[
+    Parameter::new("all_versions", Kind::Bool),
+    Parameter::new("ignore_damage", Kind::Bool),
 ];
 
 pub static SCAN: Function = Function {
@@ -23,7 +34,7 @@ pub static SCAN: Function = Function {
     summary: "Lists the live rows of any SlateDB database in key order, by prefix or key range.",
     positional: URL,
     named: &[
-        PREFIX, KEY_RANGE, KEY_CUT, VALUE_CUT, STORAGE, ENCRYPTION, WAL_URL,
+        PREFIX, KEY_RANGE, KEY_CUT, VALUE_CUT, STORAGE, ENCRYPTION, WAL_URL, MOMENT, OWN,
     ],
     columns: Columns::Fixed(COLUMNS),
     run: |request, rows| {
@@ -47,6 +58,8 @@ pub static GET: Function = Function {
         STORAGE,
         ENCRYPTION,
         WAL_URL,
+        MOMENT,
+        OWN,
     ],
     columns: Columns::Fixed(COLUMNS),
     run: |request, rows| {
@@ -65,30 +78,72 @@ pub static GET: Function = Function {
 
 fn emit(request: &Request, keys: KeyRange, value: Window, rows: &mut Rows) -> Result<()> {
     let key = Window::cut(request.arguments, "max_key_bytes")?;
-    let database = database(request, OnDamage::Fail)?;
-    let mut scan = database.scan(keys)?;
+    let on_damage = if request.arguments.flag("ignore_damage") {
+        OnDamage::Record
+    } else {
+        OnDamage::Fail
+    };
+    let database = database(request, on_damage)?;
+    let all_versions = request.arguments.flag("all_versions");
+    let mut scan = if all_versions {
+        database.scan_versions(keys.clone())?
+    } else {
+        database.scan(keys.clone())?
+    };
     let doubt = database.wal_doubt.map(WalDoubt::diagnostic);
     // The keys may all be in the WAL that was not read, so this must not pass for an empty result.
     if doubt.is_some() && scan.peek()?.is_none() {
-        return rows.push_with(|column| match column {
+        rows.push_with(|column| match column {
             "diagnostic" => doubt.into(),
             _ => Cell::Null,
-        });
+        })?;
     }
-    while let Some(row) = scan.next_row()? {
+    let (mut damage, mut faults_met) = (Vec::new(), 0);
+    let time = |millis: Option<i64>| millis.and_then(DateTime::from_timestamp_millis).into();
+    while let Some(version) = scan.next_version()? {
+        if on_damage == OnDamage::Record && database.faults_met() > faults_met {
+            faults_met = database.faults_met();
+            damage = database.damage();
+        }
+        let row = version.row;
+        let may_be_stale = || {
+            let mut faults = damage.iter();
+            faults.any(|fault| may_hide(fault, &KeyRange::only(row.key)))
+        };
         rows.push_with(|column| match column {
             "key" => key.blob(row.key).into(),
             "seq" => row.seq.into(),
             "key_text" => key.text(row.key),
             "key_size" => row.key.len().into(),
-            "diagnostic" if row.needs_merge => "needs_merge_operator".into(),
+            "kind" if version.is_tombstone => "tombstone".into(),
+            "kind" if row.needs_merge => "merge".into(),
+            "kind" => "value".into(),
+            "object" => version.object().map(|own| own.to_string()).into(),
+            "created_at" => time(version.created),
+            "expires_at" => time(version.expires),
+            "diagnostic" if may_be_stale() => "may_be_stale".into(),
+            "diagnostic" if row.needs_merge && !all_versions => "needs_merge_operator".into(),
             "diagnostic" => doubt.into(),
-            _ if row.needs_merge => Cell::Null,
+            _ if version.is_tombstone || (row.needs_merge && !all_versions) => Cell::Null,
             "value" => value.blob(row.value).into(),
             "value_size" => row.value.len().into(),
             "value_text" => value.text(row.value),
             _ => Cell::Unknown,
         })?;
     }
+    // A result that is shorter says so.
+    for fault in database.damage().iter().filter(|own| may_hide(own, &keys)) {
+        rows.push_with(|column| match column {
+            "diagnostic" => fault.kind.check_id().into(),
+            "object" => fault.object.to_string().into(),
+            _ => Cell::Null,
+        })?;
+    }
     Ok(())
+}
+
+/// Whether what could not be read may hold versions of these keys.
+fn may_hide(fault: &Damage, keys: &KeyRange) -> bool {
+    let lost_keys = fault.lost_keys.as_ref();
+    fault.lost_commits || lost_keys.is_some_and(|lost| lost.overlaps(keys))
 }
