@@ -7,6 +7,7 @@ use parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaData, RowGroupMeta
 use parquet::file::statistics::Statistics;
 use parquet::schema::types::ColumnDescriptor;
 
+use super::declared::{self, Declared};
 use super::encryption::{CRYPTO_METADATA, decrypt};
 use super::schema::{self, Field, ROW_ID_FIELD};
 use super::statistics::{Fit, chunk_bounds, chunk_fit, int96_fit};
@@ -180,6 +181,11 @@ impl Footer {
 
     pub fn layout(&self) -> Layout {
         Layout(self.metadata.file_metadata().schema_descr_ptr())
+    }
+
+    /// `None` if one has a type that DuckLake lacks.
+    pub fn declared_columns(&self) -> Option<Vec<Declared>> {
+        declared::columns(self.metadata.file_metadata().schema_descr())
     }
 
     /// Each leaf's type.

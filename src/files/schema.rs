@@ -6,7 +6,7 @@ use parquet::schema::types::{ColumnDescriptor, Type};
 use crate::lake::{ColumnId, ColumnType};
 
 /// Ids from here on are those of the row id, the snapshot id and the fields of a delete file.
-const FIRST_RESERVED_ID: u64 = i32::MAX as u64 - 200;
+pub(super) const FIRST_RESERVED_ID: u64 = i32::MAX as u64 - 200;
 pub const ROW_ID_FIELD: u64 = 2_147_483_540;
 /// In a back-dated file, the snapshot that wrote each row.
 pub const SNAPSHOT_FIELD: u64 = 2_147_483_539;

@@ -1,4 +1,4 @@
-//! `rocklake_copy`: writes a new catalog over the same data files.
+//! `rocklake_copy` and `rocklake_rebuild`: the functions that write a new catalog.
 
 use super::findings::FILE_DEPTHS;
 use super::repair::named_repairs;
@@ -55,6 +55,27 @@ pub static COPY: Function = Function {
     columns: Columns::Fixed(COLUMNS),
     run: run_copy,
 };
+
+pub static REBUILD: Function = Function {
+    name: "rocklake_rebuild",
+    summary: "Plans a new catalog from a lake's Parquet files alone, lists what it must guess, and with confirm := true writes it.",
+    positional: Some(Parameter::new("target", Kind::Text)),
+    named: &[&[Parameter::new("data_root", Kind::Text)], STORAGE, TARGET],
+    columns: Columns::Fixed(COLUMNS),
+    run: run_rebuild,
+};
+
+/// The data root is never inherited from `rocklake_use`, which may be about another lake.
+fn run_rebuild(request: &Request, rows: &mut Rows) -> Result<()> {
+    let (own, used) = (request.arguments, request.defaults.get());
+    let data_root = Location::parse(own.required_text("data_root")?)?;
+    let has_own_options = own.map("storage_options").is_some();
+    let options =
+        source::storage_options(if has_own_options { own } else { &used }, "storage_options")?;
+    let target = target(request, options.clone())?;
+    let report = copy::rebuild(request.call, data_root, &options, target, &wanted(request)?)?;
+    emit(&report, rows)
+}
 
 fn run_copy(request: &Request, rows: &mut Rows) -> Result<()> {
     let given = Given::of(request)?;

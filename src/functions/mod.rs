@@ -44,6 +44,7 @@ pub fn all() -> impl Iterator<Item = &'static Function> {
         &audit::FUNCTION,
         &sweep::FUNCTION,
         &copy::COPY,
+        &copy::REBUILD,
     ]
     .into_iter()
     .chain(analysis::ALL.iter().copied())
