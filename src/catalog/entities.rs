@@ -263,3 +263,14 @@ impl SnapshotChanges {
         }
     }
 }
+
+impl DataFile {
+    /// What the file index should hold. RockLake 0.47.11 sends `partial_max` in a form that fails its client, which
+    /// needs it only for time travel.
+    pub fn index_entry(&self) -> Self {
+        Self {
+            partial_max: None,
+            ..self.clone()
+        }
+    }
+}

@@ -33,7 +33,6 @@ pub struct RockLakeSink<'a> {
     /// They wait, since a later version of the row has first claim to its key.
     ended_rows: Vec<InlinedInsert>,
     next_row_ids: FxHashMap<u64, u64>,
-    live_files: FxHashSet<u64>,
     table_ids: BTreeSet<u64>,
 }
 
@@ -51,7 +50,6 @@ impl<'a> RockLakeSink<'a> {
             inlined_tables: BTreeMap::new(),
             ended_rows: Vec::new(),
             next_row_ids: FxHashMap::default(),
-            live_files: FxHashSet::default(),
             table_ids: BTreeSet::new(),
         }
     }
@@ -103,12 +101,9 @@ impl<'a> RockLakeSink<'a> {
         if !self.put(&file, ledger)? {
             return Ok(());
         }
-        if file.end_snapshot.is_none() {
-            self.live_files.insert(file.data_file_id);
-        }
         let ids = [file.table_id, file.begin_snapshot(), file.data_file_id];
         let entry = system::DATA_FILE_INDEX.key(&ids);
-        self.catalog.put(entry, file.to_value())
+        self.catalog.put(entry, file.index_entry().to_value())
     }
 
     fn put_delete_file(&mut self, row: &SqlRow, ledger: &mut Ledger) -> Result<()> {
@@ -299,16 +294,6 @@ impl Sink for RockLakeSink<'_> {
     }
 
     fn inlined_delete(&mut self, delete: InlinedDelete, ledger: &mut Ledger) -> Result<()> {
-        if self.live_files.contains(&delete.file_id) {
-            ledger.count(
-                Some(delete.table_id),
-                Remark::Uncertain,
-                1,
-                "deleted row",
-                "will be visible through RockLake 0.47.11, whose server ignores inlined deletes. \
-                 Flush and rewrite the source's files, and copy again.",
-            );
-        }
         let stored = system::InlinedDelete {
             table_id: delete.table_id,
             data_file_id: delete.file_id,

@@ -68,6 +68,14 @@ impl StoredFiles {
         }
     }
 
+    /// The row's own bytes where they will do, which keeps fields that we do not know.
+    fn entry_value(&self, position: usize) -> Vec<u8> {
+        match stored::DataFile::from_value(self.value(position)) {
+            Ok(file) if file.partial_max.is_some() => file.index_entry().to_value(),
+            _ => self.value(position).into(),
+        }
+    }
+
     fn value(&self, position: usize) -> &[u8] {
         let start = if position == 0 {
             0
@@ -146,6 +154,9 @@ impl<'a> Comparison<'a> {
         let Ok(row) = stored::DataFile::from_value(self.rows.value(position)) else {
             return;
         };
+        if copy == row.index_entry() {
+            return;
+        }
         let fields: Vec<_> = row
             .names()
             .iter()
@@ -259,7 +270,7 @@ impl<'a> Comparison<'a> {
                 served.add(file);
                 bad.mend = Some(Mend::CopyFrom {
                     key: key_of(&file.row_id()),
-                    value: self.rows.value(position).into(),
+                    value: self.rows.entry_value(position),
                 });
             }
             self.faults.bad_rows.push(bad);
@@ -275,7 +286,7 @@ impl<'a> Comparison<'a> {
             let mut value = None;
             if !would_double_rows && !in_doubt.contains(&position) {
                 served.add(file);
-                value = Some(self.rows.value(position).into());
+                value = Some(self.rows.entry_value(position));
             }
             let key = DATA_FILE_INDEX.key(&[file.table_id.0, file.lifetime.begin.0, file.id.0]);
             self.faults.missing.push(MissingEntry {

@@ -245,6 +245,10 @@ def test_the_real_server_serves_and_commits_to_a_migrated_lake(db, tmp_path, mon
     monkeypatch.chdir(tmp_path)
     statements = ["CREATE SCHEMA s", "CREATE TABLE s.t AS SELECT range AS id FROM range(100)"]
     statements += ["ALTER TABLE s.t ADD COLUMN note VARCHAR", "INSERT INTO s.t SELECT range, 'x' FROM range(100, 150)"]
+    statements += [
+        "INSERT INTO s.t SELECT range, 'x' FROM range(150, 170)",
+        "CALL ducklake_merge_adjacent_files('lake')",
+    ]
     statements += ["CREATE TABLE u AS FROM range(20)", "ALTER TABLE u RENAME TO renamed"]
     assert judge.FAILED not in client.ask(attach(client, "lake.ducklake", "DATA_PATH 'data/'"), statements)
     assert remarks(copy(db, "catalog", catalog="lake.ducklake"), "lost", "uncertain") == []
@@ -252,7 +256,38 @@ def test_the_real_server_serves_and_commits_to_a_migrated_lake(db, tmp_path, mon
         counts = ["SELECT count(*) FROM s.t WHERE id < 120", "SELECT count(*) FROM s.t WHERE note IS NULL"]
         assert server.run(*counts, "SELECT count(*) FROM renamed") == [[[120]], [[100]], [[20]]]
         server.run("INSERT INTO s.t SELECT range, 'y' FROM range(30)", "CREATE TABLE later AS FROM range(40)")
-        assert server.run("SELECT count(*) FROM s.t", "SELECT count(*) FROM later") == [[[180]], [[40]]]
+        assert server.run("SELECT count(*) FROM s.t", "SELECT count(*) FROM later") == [[[200]], [[40]]]
+    copy(db, "ducklake:back.ducklake", catalog="catalog", data_root="data")
+    counts = ["SELECT count(*) FROM s.t AT (VERSION => 4)", "SELECT count(*) FROM s.t"]
+    assert client.ask(attach(client, "back.ducklake"), counts) == [[[150]], [[200]]]
+
+
+UNSERVABLE = {
+    "P0 inlined_deletes_ignored": ["CREATE TABLE t AS FROM range(100)", "DELETE FROM t WHERE range = 7"],
+    "P0 name_mapping_unservable": [
+        "CREATE TABLE t AS FROM range(100)",
+        "COPY (FROM range(5)) TO 'data/added.parquet'",
+        "CALL ducklake_add_data_files('lake', 't', 'data/added.parquet')",
+    ],
+    "P0 inlined_values_misread": [
+        "CREATE TABLE t (record STRUCT(a INT))",
+        "ALTER TABLE t ADD COLUMN record.b INT",
+        "INSERT INTO t VALUES ({'a': 1, 'b': 2})",
+        "CREATE TABLE later (id INT)",
+    ],
+}
+
+
+@pytest.mark.parametrize("finding", UNSERVABLE)
+def test_a_migration_lists_what_the_real_server_will_get_wrong(db, tmp_path, monkeypatch, client, finding):
+    monkeypatch.chdir(tmp_path)
+    scan = copies.scan("t")
+    *_, right = client.ask(attach(client, "lake.ducklake", "DATA_PATH 'data/'"), [*UNSERVABLE[finding], scan])
+    result = copy(db, "catalog", catalog="lake.ducklake")
+    assert [remark.split(":")[0] for remark in result["t"]["uncertain"]] == [finding.split()[1]]
+    with rocklake_server.serve(tmp_path) as server, copies.client(tmp_path, "1.5.3") as served:
+        one, answer = served.ask(judge.attach_server(server), ["SELECT 1", scan])
+    assert one == [[1]] and answer != right != judge.FAILED
 
 
 @pytest.mark.parametrize("target", ["backup", "ducklake:new/out.ducklake"])

@@ -99,7 +99,7 @@ def test_the_real_server_serves_and_commits_to_a_rebuilt_catalog(db, tmp_path):
     shutil.rmtree(lake / "catalog")
     rebuild(db, lake / "catalog", lake / "data")
     with rocklake_server.serve(lake) as server, copies.client(lake, "1.5.3") as stock:
-        setup = judge.attach_server(server).replace("DATA_PATH 'data/', ", "")
+        setup = judge.attach_server(server)
         assert stock.ask(setup, ["INSERT INTO orders FROM orders WHERE id < 50"]) == [[[50]]]
         assert stock.ask(setup, ["SELECT count(*) FROM orders"]) == [[[1750]]]
 

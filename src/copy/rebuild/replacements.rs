@@ -205,9 +205,8 @@ fn inputs_of_rewrite(files: &[DataFile], output: usize) -> Guess {
     with_deletes.retain(|&own| !files[own].deletes.is_empty());
     let (least, greatest) = file.row_ids.unwrap_or_default();
     let holders = holder_of_row_id(older, least).zip(holder_of_row_id(older, greatest));
-    let is_between_holders = |input: &usize| {
-        holders.is_some_and(|(a, b)| (a.min(b)..=a.max(b)).contains(input))
-    };
+    let is_between_holders =
+        |input: &usize| holders.is_some_and(|(a, b)| (a.min(b)..=a.max(b)).contains(input));
     let remainders = steps
         .iter()
         .rev()
@@ -215,9 +214,7 @@ fn inputs_of_rewrite(files: &[DataFile], output: usize) -> Guess {
     for wanted in remainders.chain([file.rows]) {
         for among in [&with_deletes, &all] {
             let runs = runs_with_rows(among, wanted, |own| files[own].rows_before(file.begin));
-            let by_row_id = runs
-                .iter()
-                .find(|run| run.iter().all(is_between_holders));
+            let by_row_id = runs.iter().find(|run| run.iter().all(is_between_holders));
             if let (Some(run), _) | (_, [run]) = (by_row_id, runs.as_slice()) {
                 return Guess::Replaces(run.to_vec());
             }

@@ -63,7 +63,7 @@ fn files_have_entries(table: &TableRows, index: &IndexFaults, report: &mut Repor
 
 static FILE_INDEX_DIFFERS: Check = Check {
     id: "file_index_differs",
-    rule: "A data file's index entry equals its row.",
+    rule: "A data file's index entry equals its row, but may lack partial_max.",
     impact: "RockLake serves the entry: an ended file can return, and a live one can vanish or have the wrong path.",
     example: "The entry of data file 3 ends at snapshot 12, and its row is open.",
     advice: "Compare both with rocklake_get(). The data_file row is the primary, but storage cannot show which of the two was damaged.",

@@ -54,11 +54,21 @@ pub fn values_misread(table: &TableRows) -> Option<Fault> {
         .chunk_by(|a, b| a.schema_version == b.schema_version)
     {
         let written = table.inlined_layout(rows);
-        let assumed =
-            model.top_level_columns(table.id, snapshot_looked_up(model, rows[0].schema_version));
-        let readings: Vec<_> = (0..written.len())
+        let looked_up = snapshot_looked_up(model, rows[0].schema_version);
+        let assumed = model.top_level_columns(table.id, looked_up);
+        let mut readings: Vec<_> = (0..written.len())
             .filter_map(|position| Reading::of(position, &written, &assumed, &served))
             .collect();
+        if have_nested_columns_changed(table, looked_up, rows[0].lifetime.begin) {
+            let is_nested = |own: &&mut Reading| {
+                served
+                    .iter()
+                    .any(|child| child.parent == Some(own.column.id))
+            };
+            for reading in readings.iter_mut().filter(is_nested) {
+                reading.origin = Origin::Failure;
+            }
+        }
         for row in rows.iter().filter(|row| row.lifetime.contains(latest)) {
             if let Some(reading) = readings.iter().find(|reading| reading.is_wrong_for(row)) {
                 first_column.get_or_insert(reading.column);
@@ -76,6 +86,23 @@ pub fn values_misread(table: &TableRows) -> Option<Fault> {
     Some(Fault {
         rows: Some(misread.len() as u64),
         ..Fault::new(message, since)
+    })
+}
+
+/// Whether a column that both snapshots have differs in its fields.
+fn have_nested_columns_changed(table: &TableRows, a: SnapshotId, b: SnapshotId) -> bool {
+    let columns = table.model.columns_of(table.id);
+    let is_at = |id, snapshot| {
+        columns
+            .iter()
+            .any(|own| own.id == id && own.lifetime.contains(snapshot))
+    };
+    columns.iter().any(|column| {
+        let differs = column.lifetime.contains(a) != column.lifetime.contains(b);
+        differs
+            && column
+                .parent
+                .is_some_and(|parent| is_at(parent, a) && is_at(parent, b))
     })
 }
 

@@ -2,7 +2,7 @@
 
 use super::super::stage::{OwnRule, OwnStage, Stored};
 use super::fault::Fault;
-use super::{LakeWide, inlined, statistics};
+use super::{LakeWide, files, inlined, statistics};
 use crate::checks::engine::*;
 use crate::checks::rules::statistics::{REBUILD, rebuilt_by_repair};
 use crate::lake::Lifetime;
@@ -34,6 +34,18 @@ pub static RULES: &[OwnRule] = &[
         }),
     ),
     Rule(
+        &NAME_MAPPING_UNSERVABLE,
+        OwnStage::Table(|table, stored, report| {
+            judge(&NAME_MAPPING_UNSERVABLE, table, stored, report)
+        }),
+    ),
+    Rule(
+        &INLINED_DELETES_IGNORED,
+        OwnStage::Table(|table, stored, report| {
+            judge(&INLINED_DELETES_IGNORED, table, stored, report)
+        }),
+    ),
+    Rule(
         &FILTERS_SKIP_FILES,
         OwnStage::Table(|table, stored, report| judge(&FILTERS_SKIP_FILES, table, stored, report)),
     ),
@@ -41,7 +53,7 @@ pub static RULES: &[OwnRule] = &[
 
 type Finder = fn(&TableRows, &LakeWide) -> Option<Fault>;
 
-static GRAVEST_FIRST: [(&Check, Finder, Defect); 5] = [
+static GRAVEST_FIRST: [(&Check, Finder, Defect); 7] = [
     (
         &COLUMN_COMMENT_UNSERVABLE,
         |table, lake| lake.column_comment(table),
@@ -58,6 +70,16 @@ static GRAVEST_FIRST: [(&Check, Finder, Defect); 5] = [
         MISREAD_INLINED_ROWS,
     ),
     (
+        &NAME_MAPPING_UNSERVABLE,
+        |table, _| files::name_mapping(table),
+        UNSERVABLE_ROWS,
+    ),
+    (
+        &INLINED_DELETES_IGNORED,
+        |table, _| files::inlined_deletes(table),
+        UNSERVABLE_ROWS,
+    ),
+    (
         &INLINED_VALUES_MISREAD,
         |table, _| inlined::values_misread(table),
         MISREAD_INLINED_ROWS,
@@ -71,7 +93,7 @@ static GRAVEST_FIRST: [(&Check, Finder, Defect); 5] = [
 
 const SERVING: Check = Check {
     impact: "Every query of the table fails through the server. The stored rows are not harmed.",
-    advice: "Read the lake through a DuckLake copy, which sql/to_ducklake.sql makes. If no one reads through the server, pass skip_checks := ['serving'].",
+    advice: "Read the lake through a DuckLake copy, which rocklake_copy('ducklake:<file>') makes. If no one reads through the server, pass skip_checks := ['serving'].",
     ..Check::in_category(Category::Serving)
 };
 
@@ -102,6 +124,23 @@ static INLINED_VALUES_MISREAD: Check = Check {
     impact: "Queries of the table return NULL or the values of another column, or fail. The stored rows are not harmed.",
     example: "A row was inlined, and then the first column of its table was dropped.",
     reads: &[Input::InlinedRows],
+    ..SERVING
+};
+
+static NAME_MAPPING_UNSERVABLE: Check = Check {
+    id: "name_mapping_unservable",
+    rule: "No live data file has a name mapping, which RockLake 0.47.11 cannot send.",
+    example: "A lake with a file from `ducklake_add_data_files` was copied to RockLake.",
+    reads: &[Input::DataFiles],
+    ..SERVING
+};
+
+static INLINED_DELETES_IGNORED: Check = Check {
+    id: "inlined_deletes_ignored",
+    rule: "No live data file has inlined deletes, which RockLake 0.47.11 does not send.",
+    impact: "Queries through the server return the deleted rows. The stored rows are not harmed.",
+    example: "A lake was copied to RockLake after a `DELETE` of two rows.",
+    reads: &[Input::DataFiles, Input::InlinedDeletes],
     ..SERVING
 };
 
