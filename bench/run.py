@@ -4,11 +4,12 @@ import argparse
 import json
 import os
 import sys
+import tempfile
 from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
 
-from measure import ROOT, Bench, Cost, Lake, literal, run
+from measure import CACHE, ROOT, Bench, Cost, Lake, literal, run
 
 STATISTICS = ("--statistics",)
 PLAIN = [Lake("tenth", 200), Lake("usual", 2000, ("--data",)), Lake("tenfold", 20_000)]
@@ -141,6 +142,28 @@ class Targets:
         cost = self.local(lake, f"{share}; {verify_query(arguments)}")
         self.show(f"verify a tenth of the tables of {lake.name}, {self.extra_mib(cost):.0f} MiB", cost)
 
+    def copy(self) -> None:
+        lake = WITH_STATISTICS[1]
+        verified = self.verified(lake).call_seconds
+        with tempfile.TemporaryDirectory(dir=CACHE) as scratch:
+            plain = f"ducklake:{scratch}/plain.ducklake"
+            routes = [
+                ("RockLake to RockLake", self.bench.ready(lake), f"{scratch}/backup"),
+                ("RockLake to DuckLake", self.bench.ready(lake), plain),
+                ("DuckLake to RockLake", plain, f"{scratch}/migrated"),
+            ]
+            for route, source, target in routes:
+                arguments = f"catalog := {literal(source)}, data_root := {literal(scratch)}, files := 'none'"
+                # A target can be written only once.
+                cost = replace(self.bench, repeats=1).sql(
+                    f"""SELECT if(max(data_files) = {lake.files} AND max(len(lost)) = 0, '',
+                        error('rows were lost')) FROM rocklake_copy({literal(target)}, {arguments}, confirm := true)"""
+                )
+                self.show(f"copy {lake.name}, {route}", cost)
+                ratio = cost.call_seconds / verified
+                self.judge("  under 10x verify", f"{ratio:.1f}x of {verified:.3f} s", ratio < 10)
+                self.judge("  at most 256 MiB in all", f"{cost.peak_mib:.0f} MiB", cost.peak_mib <= 256)
+
     def ducklake(self) -> None:
         # A child's peak memory starts at its parent's size, so DuckDB stays out of this process until it is needed.
         import plain_lake
@@ -199,7 +222,7 @@ def verify_query(arguments: str) -> str:
         WHERE severity = 'error' AND category <> 'serving' """
 
 
-PARTS = ["verify", "rocklake", "lookups", "files", "s3", "split", "scan", "ducklake", "data", "read"]
+PARTS = ["verify", "rocklake", "lookups", "files", "s3", "split", "scan", "ducklake", "data", "read", "copy"]
 
 
 def main() -> None:
