@@ -2,7 +2,8 @@
 
 use super::{Field, Fields};
 pub use crate::lake::paths::{
-    as_directory, file_name, is_lake_file, looks_relative, without_credentials,
+    as_directory, file_name, is_lake_file, lineage, looks_relative, rewritten_name,
+    without_credentials,
 };
 
 /// Appends a row's `path` to `base`, or replaces `base` with it.

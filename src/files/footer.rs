@@ -3,7 +3,9 @@
 use futures::{Stream, StreamExt};
 use object_store::path::Path;
 use parquet::basic::Type as Physical;
-use parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaData, RowGroupMetaData};
+use parquet::file::metadata::{
+    ColumnChunkMetaData, FileMetaData, ParquetMetaData, RowGroupMetaData,
+};
 use parquet::file::statistics::Statistics;
 use parquet::schema::types::ColumnDescriptor;
 
@@ -11,7 +13,7 @@ use super::declared::{self, Declared};
 use super::encryption::{CRYPTO_METADATA, decrypt};
 use super::schema::{self, Field, ROW_ID_FIELD};
 use super::statistics::{Fit, chunk_bounds, chunk_fit, int96_fit};
-use super::{Bounds, Layout, ValueKind, metadata};
+use super::{Bound, Bounds, Layout, ValueKind, metadata};
 use crate::error::Result;
 use crate::lake::{ColumnType, FileKey, Flags};
 use crate::store::Store;
@@ -43,6 +45,7 @@ pub struct Target<'a> {
     pub key: Option<&'a FileKey>,
 }
 
+#[derive(Clone)]
 pub struct Footer {
     metadata: ParquetMetaData,
     pub length: u64,
@@ -95,7 +98,8 @@ impl Footer {
         Self::of_tail(file, file.len() as u64, None)
     }
 
-    fn of_tail(tail: &[u8], size: u64, key: Option<&FileKey>) -> Result<Self, FooterFault> {
+    /// `tail` is the end of a file of `size` bytes.
+    pub fn of_tail(tail: &[u8], size: u64, key: Option<&FileKey>) -> Result<Self, FooterFault> {
         let length = footer_length(tail, size, key)?;
         let start = tail.len().checked_sub((length + TRAILER_BYTES) as usize);
         let start = start.ok_or_else(|| unreadable("changed while it was read"))?;
@@ -147,6 +151,10 @@ impl Footer {
 
     pub(super) fn row_groups(&self) -> &[RowGroupMetaData] {
         self.metadata.row_groups()
+    }
+
+    pub(super) fn file_metadata(&self) -> &FileMetaData {
+        self.metadata.file_metadata()
     }
 
     pub fn rows(&self) -> u64 {
@@ -205,6 +213,16 @@ impl Footer {
     pub fn positions_leaf(&self) -> Option<usize> {
         let by_place = self.has_form_of_deletes().then_some(1);
         by_place.or(self.position_of("pos"))
+    }
+
+    /// The data file that a delete file names, as its writer spelled it. `None` unless all its rows provably name the same.
+    pub fn deletes_from(&self) -> Option<String> {
+        let position = self.position_of("file_path")?;
+        let paths = self.facts(position, Some(ValueKind::Text)).reached;
+        match (paths.min?, paths.max?) {
+            (Bound::Text(lowest), Bound::Text(highest)) if lowest == highest => Some(lowest.into()),
+            _ => None,
+        }
     }
 
     /// The leaf of a file that keeps its row ids in a column.

@@ -1,5 +1,7 @@
 //! DuckLake's rule for where a file is: the data path, then the schema's, the table's and the file's.
 
+use xxhash_rust::xxh3::xxh3_64;
+
 /// A row's `path` and `path_is_relative`.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct StoredPath {
@@ -41,6 +43,32 @@ pub fn as_directory(path: &str) -> String {
 
 pub fn file_name(path: &str) -> &str {
     path.rsplit(['/', '\\']).next().unwrap_or(path)
+}
+
+/// Starts the name of a data file that a repair wrote again without its deleted rows.
+const REWRITTEN_PREFIX: &str = "rocklake_doctor-rewritten-";
+
+/// Such a file holds no row that is new, and no client's commit can have lost it.
+pub fn is_rewritten(path: &str) -> bool {
+    file_name(path).starts_with(REWRITTEN_PREFIX)
+}
+
+/// The same for a file and for all that repairs wrote in its place.
+pub fn lineage(path: &str) -> u64 {
+    let name = file_name(path);
+    let stated = name
+        .strip_prefix(REWRITTEN_PREFIX)
+        .and_then(|rest| rest.split_once('-'));
+    let stated = stated.and_then(|(digits, _)| u64::from_str_radix(digits, 16).ok());
+    stated.unwrap_or_else(|| xxh3_64(name.as_bytes()))
+}
+
+/// The name of the file that takes this one's place. `content` is a hash of its bytes.
+pub fn rewritten_name(path: &str, content: u64) -> String {
+    format!(
+        "{REWRITTEN_PREFIX}{:016x}-{content:016x}.parquet",
+        lineage(path)
+    )
 }
 
 /// Whether this is a kind of file that a lake keeps rows or deletes in.

@@ -1,18 +1,23 @@
 //! A repair from start to end: plan, and if confirmed plan again under the writer, write and verify.
 
-use super::plan::{Plan, read_and_plan};
+use std::collections::HashSet;
+
+use super::fixes::new_files::NewFiles;
+use super::plan::{Plan, plan_with, read_and_plan};
 use super::plan_id::plan_id;
 use super::protocol::{self, Decision};
 use super::request::Request;
 use super::step::{Origin, Report, Status, Step};
 use super::{audit, unlock};
-use crate::catalog::{Catalog, Source};
+use crate::catalog::entities::{DATA_FILE, DataFile};
+use crate::catalog::{Catalog, Source, Stored};
 use crate::error::{Error, Result};
 use crate::lake::SnapshotId;
 use crate::store::Call;
 
 pub fn repair(call: &Call, source: &Source, request: &Request) -> Result<Report> {
-    let mut plan = read_and_plan(call, source, request)?;
+    let mut files = Files::default();
+    let mut plan = plan_with(call, source, request, &files.planned)?;
     if request.confirm
         && let Some(obstacle) = plan.obstacle
     {
@@ -31,13 +36,17 @@ pub fn repair(call: &Call, source: &Source, request: &Request) -> Result<Report>
 
     protocol::refuse_if_busy(&catalog, request.watch)?;
     protocol::begin_writing(&catalog)?;
+    // Before the writer is taken, so that a data root that cannot be written fences no server.
+    files
+        .write(call, &plan.proposed)
+        .map_err(|error| error.noting("No row was changed."))?;
     unlock::unlock(&catalog)?;
     let mut refused_files = plan.left;
     refused_files.retain(Step::is_about_named_file);
     let mut unlocked = plan.proposed;
     unlocked.retain(|step| step.object.is_some());
     let written = protocol::write(&catalog, None, || {
-        plan_again(call, source, request, unlocked)
+        plan_again(call, source, request, unlocked, &mut files)
     })?;
     let mut report = Report {
         plan_id: plan_id(&written.steps),
@@ -66,6 +75,31 @@ pub fn repair(call: &Call, source: &Source, request: &Request) -> Result<Report>
     Ok(report)
 }
 
+/// The data files of a repair. Until the rows are written, nothing reads them.
+#[derive(Default)]
+struct Files {
+    planned: NewFiles,
+    written: HashSet<String>,
+}
+
+impl Files {
+    /// Writes those that the steps register.
+    fn write(&mut self, call: &Call, steps: &[Step]) -> Result<()> {
+        for step in steps.iter().filter(|step| step.before.is_none()) {
+            if let (Some(key), Some(value)) = (&step.key, &step.after)
+                && DATA_FILE.matches(key)
+                && let Ok(row) = DataFile::from_value(value)
+                && let Some(file) = self.planned.named(&row.path)
+                && self.written.insert(row.path)
+            {
+                call.set_stage("writing data files");
+                file.write()?;
+            }
+        }
+        Ok(())
+    }
+}
+
 fn dry_run(plan: Plan) -> Report {
     let mut steps = plan.proposed;
     let plan_id = plan_id(&steps);
@@ -85,8 +119,9 @@ fn plan_again(
     source: &Source,
     request: &Request,
     unlocked: Vec<Step>,
+    files: &mut Files,
 ) -> Result<Decision> {
-    let plan = read_and_plan(call, source, request)?;
+    let plan = plan_with(call, source, request, &files.planned)?;
     if let Some(obstacle) = plan.obstacle {
         return Err(obstacle);
     }
@@ -97,6 +132,7 @@ fn plan_again(
     {
         return Err(plan_changed(wanted));
     }
+    files.write(call, &steps)?;
     let latest = SnapshotId(plan.catalog.map_or(0, |catalog| catalog.header.latest));
     Ok(Decision { steps, latest })
 }

@@ -1,7 +1,7 @@
-//! Hands each edit of a fix to the function that writes its rows. Nothing else here matches on [`Edit`].
+//! Hands each edit of a fix to the function that writes its rows. Those of a lost commit go to `lost_commit` together.
 
 use super::draft::{Draft, Planned};
-use super::fixes::{Context, end, fill, lost_delete, lost_insert, raise, revive};
+use super::fixes::{Context, end, fill, inlined_layout, lost_delete, lost_insert, raise, revive};
 use crate::checks::{Edit, Fix};
 use crate::rocklake::keys::key_of;
 
@@ -14,15 +14,6 @@ pub(super) fn apply(fix: &Fix, draft: &mut Draft, context: &Context) -> Planned 
         context.snapshot.require_possible()?;
     }
     for edit in &fix.edits {
-        apply_one(edit, draft, context)?;
-    }
-    Ok(())
-}
-
-/// For edits that take effect in the appended snapshot.
-pub(super) fn apply_all(edits: &[Edit], draft: &mut Draft, context: &Context) -> Planned {
-    context.snapshot.require_possible()?;
-    for edit in edits {
         apply_one(edit, draft, context)?;
     }
     Ok(())
@@ -58,6 +49,10 @@ fn apply_one(edit: &Edit, draft: &mut Draft, context: &Context) -> Planned {
         Edit::RegisterDeletes { table_id, path } => {
             lost_delete::register(draft, *table_id, path, context)
         }
+        Edit::EndColumnComments => end::column_comments(draft, context),
+        Edit::RenewInlinedRows => inlined_layout::renew(draft, context),
+        // These are carried out with their commit, or for each file.
+        Edit::RemoveReplaced { .. } | Edit::RewriteDeletedFiles => Ok(()),
         // These are carried out once, for all findings.
         Edit::AppendSnapshot | Edit::RebuildStatistics | Edit::Unlock => Ok(()),
     }

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 
+use super::fixes::new_files::NewFiles;
 use super::request::Request;
 use super::step::{Origin, Step};
 use super::{obstacle, rounds};
@@ -26,6 +27,16 @@ pub(super) struct Plan {
 
 /// Opens the catalog at this moment and plans.
 pub(super) fn read_and_plan(call: &Call, source: &Source, request: &Request) -> Result<Plan> {
+    plan_with(call, source, request, &NewFiles::default())
+}
+
+/// `new_files` gains the files that the plan would write, and those that it has already are not measured again.
+pub(super) fn plan_with(
+    call: &Call,
+    source: &Source,
+    request: &Request,
+    new_files: &NewFiles,
+) -> Result<Plan> {
     retry_superseded(|| {
         let (mut catalog, outcome) = rocklake::open_and_verify(call, source, &request.options())?;
         call.set_stage("planning");
@@ -33,7 +44,7 @@ pub(super) fn read_and_plan(call: &Call, source: &Source, request: &Request) -> 
         let errors = outcome.occurrences(|finding| request.counts(finding));
         let (proposed, left) = match (&mut catalog, &obstacle) {
             (Some(catalog), None) if outcome.vitals.is_some() => {
-                rounds::plan(catalog, request, outcome)?
+                rounds::plan(catalog, request, outcome, new_files)?
             }
             _ => (Vec::new(), obstacle::explain(obstacle.as_ref(), &outcome)),
         };

@@ -66,7 +66,11 @@ impl Request {
         let Some(fix) = &finding.fix else {
             return false;
         };
-        self.groups.contains(&fix.group) || self.checks.contains(finding.check.id)
+        let is_one_lost_file =
+            finding.single_file_fix.is_some() && self.groups.contains(&Group::LostFiles);
+        self.groups.contains(&fix.group)
+            || self.checks.contains(finding.check.id)
+            || is_one_lost_file
     }
 
     pub fn names_files(&self) -> bool {

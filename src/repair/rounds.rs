@@ -3,6 +3,7 @@
 use std::collections::{HashMap, HashSet};
 
 use super::fixes::Context;
+use super::fixes::new_files::NewFiles;
 use super::rehearsal::{self, Rehearsed};
 use super::request::Request;
 use super::step::{Step, overlay_of};
@@ -16,6 +17,7 @@ pub(super) fn plan(
     catalog: &mut Catalog,
     request: &Request,
     mut outcome: Outcome,
+    new_files: &NewFiles,
 ) -> Result<(Vec<Step>, Vec<Step>)> {
     let mut proposed = Vec::new();
     let mut left = Vec::new();
@@ -27,8 +29,9 @@ pub(super) fn plan(
             is_first: number == 0,
             tried: &tried,
         };
-        let Rehearsed { played, after } =
-            catalog.as_if(overlay_of(&proposed), |draft| play_round(draft, &round))?;
+        let Rehearsed { played, after } = catalog.as_if(overlay_of(&proposed), |draft| {
+            play_round(draft, &round, new_files)
+        })?;
         // Each round meets again the findings that the one before it left, but not the files that were named.
         left.retain(Step::is_about_named_file);
         left.extend(played.left);
@@ -42,14 +45,15 @@ pub(super) fn plan(
     Ok((proposed, left))
 }
 
-fn play_round(catalog: &mut Catalog, round: &Round) -> Result<Rehearsed> {
+fn play_round(catalog: &mut Catalog, round: &Round, new_files: &NewFiles) -> Result<Rehearsed> {
     let Round {
         request, outcome, ..
     } = *round;
     let Some(vitals) = &outcome.vitals else {
         return Err(Error::internal("a catalog with lost rows was planned"));
     };
-    let context = Context::read(catalog, vitals.next_ids, round.needs_files())?;
+    let mut context = Context::read(catalog, vitals.next_ids, round.needs_files())?;
+    context.new_files = new_files.clone();
     let choice = tasks::choose(catalog, &context, round)?;
     let options = request.options();
     let mut rehearsed =

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::checks::{Finding, Group};
+use crate::checks::{Finding, Fix, Group};
 use crate::store::Overlay;
 
 const FENCES: &str = "Applying fences a running RockLake server, which must then be restarted.";
@@ -54,6 +54,14 @@ impl Origin {
         }
     }
 
+    pub(super) fn of_fix(finding: &Finding, fix: &Fix) -> Self {
+        Self {
+            repair: Some(fix.group.name().into()),
+            action: Some(fix.action.into()),
+            ..Self::of(finding)
+        }
+    }
+
     /// `None` for a finding without a repair, and for a group of a later release in an audit entry.
     pub(super) fn group(&self) -> Option<Group> {
         let name = self.repair.as_deref()?;
@@ -71,8 +79,15 @@ impl Origin {
         match (self.action.as_deref(), self.group()) {
             (Some(UNDO_ACTION), _) => "Medium: the fault that the repair mended comes back.",
             (Some(REGISTER_DELETE_FILE_ACTION), _) => {
-                "High: the catalog becomes right, but RockLake 0.47.11 cannot serve a live delete file, so DuckDB then reads no table through it. Apply this to a copy that you export with to_ducklake.sql, or name lost_data_files instead."
+                "High: the catalog becomes right, but RockLake 0.47.11 cannot serve a live delete file, so DuckDB then reads no table through it. Apply this to a copy that you export with to_ducklake.sql, or name lost_commits instead."
             }
+            (Some("end_column_comments"), _) => {
+                "Medium: every column loses its comment. Earlier snapshots keep them."
+            }
+            (Some("rewrite_data_file"), _) => {
+                "Low: a copy of the file without its deleted rows takes its place, and the old file stays for earlier snapshots."
+            }
+            (_, Some(Group::Serving)) => "Low: every snapshot shows the same rows as before.",
             _ if self.is_about_named_file() => {
                 "Medium: it changes what the latest snapshot shows, on your word alone. Earlier snapshots stay as they are."
             }

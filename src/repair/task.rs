@@ -2,9 +2,10 @@
 
 use std::sync::Arc;
 
+use super::fixes::lost_commit::LostCommit;
 use super::step::{Origin, Status, Step};
-use crate::checks::{Category, Edit, Finding, Fix, Group};
-use crate::lake::TableId;
+use crate::checks::{Category, Finding, Fix, Group};
+use crate::lake::{FileId, TableId};
 
 /// A part of the plan that is carried out whole or not at all.
 pub(super) struct Task<'a> {
@@ -17,8 +18,9 @@ pub(super) struct Task<'a> {
 
 pub(super) enum Work<'a> {
     Mend(&'a Finding, &'a Fix),
-    /// What `register_files` or `retire_files` asks for.
-    Decide(Vec<Edit>),
+    Commit(LostCommit<'a>),
+    /// Writes a data file again without the rows that its delete files name.
+    Rewrite(TableId, FileId),
     RebuildStatistics(TableId),
 }
 

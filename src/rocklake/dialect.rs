@@ -146,14 +146,6 @@ static ADVICE: &[(&Check, &str)] = &[
         "Keep the comment elsewhere: RockLake 0.47 does not store comments from DuckDB.",
     ),
     (
-        &commits::inserts::INSERT_LOST,
-        "Pass data_root, so that the commit's file is looked for. Do not sweep it away. If no one file fits, insert the rows again.",
-    ),
-    (
-        &commits::deletes::DELETE_LOST,
-        "Pass data_root, so that the commit's delete file is looked for. If it wrote none, storage does not say which rows it meant: copy the right rows to a new table.",
-    ),
-    (
         &commits::merges::MERGE_INPUTS_LIVE,
         "The inputs cannot be told from the row counts, or the table changed since. Copy its distinct rows to a new table, and do not compact through RockLake.",
     ),

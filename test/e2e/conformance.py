@@ -9,6 +9,7 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import conformance_edits
+import conformance_repair
 import conformance_workloads
 
 # Their fault is in the next commit, which no probe makes.
@@ -39,7 +40,14 @@ def score_workloads(pool, seeds):
     print(f"| Lakes with every answer right | {sum(verdicts.right_lakes for verdicts in results)} |")
     print(f"| Of those, with a P0 about the next commit | {sum(bool(each.unproven) for each in results) - alarms} |")
     print(f"| Of those, with any other P0 | {alarms} |")
-    return missed == alarms == 0
+    for seed, verdicts in zip(seeds, results, strict=True):
+        if (repair := verdicts.repair) and not repair.is_right:
+            spoiled = [f"made wrong: {query}" for query in repair.spoiled]
+            print(f"Workload {seed} is not cured:", *verdicts.log, *repair.left, *spoiled, sep="\n  ")
+    # RockLake removes no file and no inlined row in these workloads.
+    repairs = [verdicts.repair for verdicts in results if verdicts.repair]
+    is_harmless = conformance_repair.score("workloads", repairs, repairs)
+    return missed == alarms == 0 and is_harmless
 
 
 def score_edits(pool, seed, counts):
@@ -53,7 +61,27 @@ def score_edits(pool, seed, counts):
     totals, examples = Counter(edit.kind for edit in harmful), {edit.kind: edit.detail for edit in missed}
     for kind, count in Counter(edit.kind for edit in missed).most_common():
         print(f"| {kind} | {totals[kind]} | {count} | {examples[kind]} |")
-    return share >= TARGET_SHARE_FOUND
+    return score_repaired_edits(edits) and share >= TARGET_SHARE_FOUND
+
+
+def score_repaired_edits(edits):
+    for edit in edits:
+        if edit.repair.spoiled:
+            print(f"Made wrong in {edit.lake!r} after {edit.detail}:", *edit.repair.spoiled, sep="\n  ")
+    is_harmless = True
+    for noun, lakes in (
+        ("edits of plain lakes", conformance_edits.PLAIN),
+        ("edits of RockLake's", conformance_edits.SERVED),
+    ):
+        if own := [edit for edit in edits if edit.lake in lakes]:
+            recoverable = [edit.repair for edit in own if not edit.destroys_rows]
+            is_harmless &= conformance_repair.score(noun, [edit.repair for edit in own], recoverable)
+    uncured = [edit for edit in edits if not edit.repair.is_right and not edit.destroys_rows]
+    examples = {edit.kind: edit.detail for edit in uncured}
+    print("\n| Kind of edit | Not cured | Example |\n|---|---|---|")
+    for kind, count in Counter(edit.kind for edit in uncured).most_common():
+        print(f"| {kind} | {count} | {examples[kind]} |")
+    return is_harmless
 
 
 def main():

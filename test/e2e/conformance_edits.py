@@ -5,6 +5,7 @@ import random
 import shutil
 from dataclasses import dataclass
 
+import conformance_repair
 import duckdb
 import judge
 import plain_lakes
@@ -72,10 +73,16 @@ class Edit:
     detail: str
     changes_answers: bool = False
     is_found: bool = False
+    repair: conformance_repair.Repair | None = None
+
+    @property
+    def destroys_rows(self):
+        """It changed the only copy of a value, or of the fact that a row was deleted."""
+        return self.kind.startswith(("a byte of", "inlined_data:", "inlined_delete:", "RockLake's inlined_insert"))
 
 
 def run(name, seed, count, directory):
-    """Makes `count` edits, each to a fresh copy of one lake."""
+    """Makes `count` edits, each to a fresh copy of one lake, and repairs each."""
     chance, edits = random.Random(f"{name} {seed}"), []
     lake, original = directory / "lake", directory / "original"
     (lake / "data").mkdir(parents=True)
@@ -89,6 +96,7 @@ def run(name, seed, count, directory):
         assert judge.FAILED not in right and not has_error(db, lake, is_served), f"the lake {name!r} is not sound"
         for _ in range(count):
             shutil.rmtree(lake / "catalog", ignore_errors=True)
+            shutil.rmtree(lake / "data")
             # A client that failed may still hold its lock on the old file.
             (lake / "metadata.ducklake").unlink(missing_ok=True)
             shutil.copytree(original, lake, dirs_exist_ok=True)
@@ -97,23 +105,37 @@ def run(name, seed, count, directory):
             else:
                 edit = Edit(name, *(edit_key(chance, lake, db) if is_served else edit_row(chance, lake)))
             is_found = is_served and has_error(db, lake, is_served)
-            try:
-                with attached() as setup:
-                    edit.changes_answers = client.ask(setup, queries) != right
-            except rocklake_server.DidNotStart:
-                edit.changes_answers = True
+            before = answers(attached, client, queries)
+            edit.changes_answers = before != right
             # The server writes when it starts, so its lake was verified before.
             edit.is_found = is_found or (edit.changes_answers and not is_served and has_error(db, lake, is_served))
+            if judge.FAILED in before:
+                # It may still hold its lock on the file.
+                client.__exit__()
+            edit.repair = conformance_repair.run_all(db, lake, *address(is_served))
+            after = answers(attached, client, queries) if edit.repair.is_applied else before
+            edit.repair.judge(queries, right, before, after)
             edits.append(edit)
     return edits
+
+
+def answers(attached, client, queries):
+    try:
+        with attached() as setup:
+            return client.ask(setup, queries)
+    except rocklake_server.DidNotStart:
+        return [judge.FAILED] * len(queries)
+
+
+def address(is_served):
+    """The catalog and the data root, from the lake's directory."""
+    return ("catalog", "data") if is_served else ("metadata.ducklake", None)
 
 
 def has_error(db, lake, is_served):
     try:
         with contextlib.chdir(lake):
-            return bool(
-                support.rows(db, ERRORS, "catalog" if is_served else "metadata.ducklake", "data" if is_served else None)
-            )
+            return bool(support.rows(db, ERRORS, *address(is_served)))
     except duckdb.InvalidInputException as refusal:
         assert "rocklake: internal" not in str(refusal), refusal
         return True

@@ -3,6 +3,7 @@
 import random
 from dataclasses import dataclass, field
 
+import conformance_repair
 import judge
 import rocklake_server
 import support
@@ -24,6 +25,7 @@ class Verdicts:
     missed: list = field(default_factory=list)
     # The P0 findings of a lake in which every probe was right.
     unproven: list = field(default_factory=list)
+    repair: conformance_repair.Repair | None = None
 
 
 def statement(chance, columns_of, number):
@@ -63,7 +65,7 @@ def statement(chance, columns_of, number):
 
 
 def run(seed, directory):
-    """Judges the lake after the workload, and again after the statistics repair."""
+    """Judges the lake after the workload, after the statistics repair and after `all`."""
     chance, verdicts = random.Random(seed), Verdicts()
     inlined_rows = chance.choice([0, 10])
     for name in ("catalog", "data"):
@@ -94,8 +96,9 @@ def run(seed, directory):
                 has_right_tables = client.ask(served, [TABLES]) == names
             wrong = {table: first_difference(queries[table], got[table], right[table]) for table in queries}
             record(verdicts, directory, {table: query for table, query in wrong.items() if query}, has_right_tables)
+            return [answer for table in queries for answer in got[table]]
 
-        compare()
+        first = before = compare()
         with support.connect() as db:
             support.use(db, directory, serving=True)
             plan = support.rows(db, "FROM rocklake_verify() WHERE repair_action = 'rebuild_statistics'")
@@ -103,7 +106,14 @@ def run(seed, directory):
                 support.rows(db, "FROM rocklake_repair(repairs := ['statistics'], confirm := true)")
         if plan:
             verdicts.log.append("-- the statistics repair")
-            compare()
+            before = compare()
+        with support.connect() as db:
+            repair = verdicts.repair = conformance_repair.run_all(db, directory, "catalog", "data")
+        verdicts.log.append("-- all")
+        every_query = [query for table in queries for query in queries[table]]
+        every_right = [answer for table in queries for answer in right[table]]
+        repair.judge(every_query, every_right, before, compare() if repair.is_applied else before)
+        repair.was_wrong = first != every_right
     return verdicts
 
 

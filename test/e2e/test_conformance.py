@@ -30,13 +30,16 @@ def test_a_table_with_a_wrong_answer_has_a_p0_and_a_right_lake_has_none(tmp_path
     verdicts = conformance_workloads.run(seed, tmp_path)
     assert (verdicts.missed, conformance.false_alarms(verdicts)) == ([], []), verdicts.log
     assert verdicts.wrong_tables + verdicts.right_lakes > 0
+    assert verdicts.repair.spoiled == [], verdicts.log
 
 
 @pytest.mark.parametrize("name", [*conformance_edits.PLAIN, *conformance_edits.SERVED])
 def test_an_edit_that_changes_an_answer_is_found_if_it_leaves_a_trace(tmp_path, name):
     if name in conformance_edits.SERVED:
         rocklake_server.binary()
-    harmful = [edit for edit in conformance_edits.run(name, 0, 20, tmp_path) if edit.changes_answers]
+    edits = conformance_edits.run(name, 0, 20, tmp_path)
+    assert [edit for edit in edits if edit.repair.spoiled] == []
+    harmful = [edit for edit in edits if edit.changes_answers]
     assert [edit for edit in harmful if not edit.is_found and not edit.kind.startswith(WITHOUT_TRACE)] == []
     assert any(edit.is_found for edit in harmful)
 

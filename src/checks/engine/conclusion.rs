@@ -133,6 +133,9 @@ fn general_advice(finding: &Finding, report: &Report) -> Option<&'static str> {
 }
 
 fn complete(finding: &mut Finding, report: &Report) {
+    if report.has_future_rows || finding.is_past() {
+        finding.single_file_fix = None;
+    }
     if let Some(fix) = &finding.fix {
         let would_publish_rows = fix.appends_snapshot && report.has_future_rows;
         let is_withheld = finding

@@ -1,6 +1,6 @@
 //! One run: the definitions and then the tables on all cores, then the totals, the listing and the footers.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::ops::RangeInclusive;
 
 use chrono::{DateTime, TimeDelta, Utc};
@@ -10,6 +10,7 @@ use super::check::{Check, Input};
 use super::conclusion::{Unread, conclude};
 use super::contents::Contents;
 use super::dialect::Dialect;
+use super::doubted;
 use super::listing::{FileSearch, ListedFiles, ListingState, StatisticsByFile};
 use super::model::Model;
 use super::options::{FileDepth, Options};
@@ -17,7 +18,7 @@ use super::outcome::{Bookkeeping, Outcome, Outline, Vitals};
 use super::report::{Report, Scope};
 use super::source::{Source, TableReader, TableSelection};
 use super::stage::{Rule, Stages, run_stage};
-use super::strays::count_lost_rows;
+use super::strays::Stray;
 use super::table::TableRows;
 use super::to_read::StoredStatistics;
 use super::totals::{Totals, TotalsWriter};
@@ -74,6 +75,7 @@ pub fn run(
         mut report,
         totals,
         search,
+        with_losses,
     } = run.check_definitions_and_tables()?;
     let totals = totals.finish(&model);
     run_stage(&run.stages.totals, &totals, &mut report);
@@ -81,7 +83,7 @@ pub fn run(
     call.check()?;
     let mut unread = run.unread_inputs();
     let files_outside_share = search.outside_share;
-    let orphan_files = run.check_files(search, &totals, &mut unread, &mut report)?;
+    let orphan_files = run.check_files(search, with_losses, &totals, &mut unread, &mut report)?;
 
     let (findings, runs) = conclude(report, &checks, &unread, |check| source.why_unread(check));
     let vitals = (!source.has_lost_rows()).then(|| vitals(&totals, orphan_files));
@@ -260,6 +262,8 @@ struct Progress<'a> {
     report: Report<'a>,
     totals: TotalsWriter,
     search: FileSearch,
+    /// The tables that have lost a commit, which the listing stage looks at again.
+    with_losses: Vec<TableRows<'a>>,
 }
 
 impl<'a> Run<'a> {
@@ -268,6 +272,7 @@ impl<'a> Run<'a> {
             report: Report::new(self.scope),
             totals: TotalsWriter::default(),
             search: FileSearch::default(),
+            with_losses: Vec::new(),
         }
     }
 
@@ -293,6 +298,7 @@ impl<'a> Run<'a> {
             all.report.absorb(part.report);
             all.totals.absorb(part.totals);
             all.search.absorb(part.search);
+            all.with_losses.extend(part.with_losses);
         }
         Ok(all)
     }
@@ -361,11 +367,12 @@ impl<'a> Run<'a> {
         id: TableId,
         reader: &mut dyn TableReader,
         buffer: &mut BoundsBuffer,
-        progress: &mut Progress,
+        progress: &mut Progress<'a>,
     ) -> Result<()> {
         let report = &mut progress.report;
         let mut table = TableRows::new(id, self.model, reader.read_table(id)?);
         report.enter_table(id, table.has_unreadable_rows);
+        let earlier_losses = report.lost_commits.len();
         let mut statistics = StatisticsByFile::default();
         if self.scope.options.selects_table(id) {
             let mut on_column = |column: &ColumnStatistics| {
@@ -387,9 +394,13 @@ impl<'a> Run<'a> {
         progress.search.add_table(
             &table,
             self.listing.listing(),
+            self.scope.options,
             self.footers_for(),
             statistics,
         );
+        if report.lost_commits.len() > earlier_losses && self.listing.listing().is_some() {
+            progress.with_losses.push(table);
+        }
         Ok(())
     }
 
@@ -420,6 +431,7 @@ impl<'a> Run<'a> {
     fn check_files(
         &self,
         mut search: FileSearch,
+        mut with_losses: Vec<TableRows<'a>>,
         totals: &Totals,
         unread: &mut Unread,
         report: &mut Report,
@@ -446,11 +458,14 @@ impl<'a> Run<'a> {
             resized: search.resized,
             out_of_reach: search.out_of_reach,
             strays: Vec::new(),
+            why_no_strays: None,
             lost_commits: std::mem::take(&mut report.lost_commits),
+            doubted: BTreeMap::new(),
         };
         let mut orphans = None;
         if let Some(reason) = self.why_strays_prove_nothing(&files, totals) {
             unread.insert(Input::Strays, reason.into());
+            files.why_no_strays = Some(reason);
         } else if let Some(listing) = listing {
             files.strays = search.named.strays(
                 listing,
@@ -458,7 +473,9 @@ impl<'a> Run<'a> {
                 self.model,
                 self.started,
             )?;
-            count_lost_rows(&mut files.strays, &files.lost_commits, listing)?;
+            self.add_tables_with_strays(&mut with_losses, &files.strays)?;
+            let is_planning = self.scope.options.is_planning;
+            doubted::examine(&mut files, with_losses, listing, is_planning)?;
             orphans = Some(
                 files
                     .settled_strays()
@@ -488,6 +505,29 @@ impl<'a> Run<'a> {
             contents.check(&search.to_read)?;
         }
         Ok(orphans)
+    }
+
+    /// Only the listing shows that a commit was stored in part, so its table is read once more.
+    fn add_tables_with_strays(
+        &self,
+        tables: &mut Vec<TableRows<'a>>,
+        strays: &[Stray],
+    ) -> Result<()> {
+        let mut known: BTreeSet<_> = tables.iter().map(|table| table.id).collect();
+        let inputs = [Input::DataFiles, Input::InlinedRows].into();
+        let beside = strays.iter().filter(|stray| stray.is_beside_commit);
+        for id in beside.filter_map(|stray| Some(stray.next_commit?.table_id)) {
+            if self.scope.options.selects_table(id) && known.insert(id) {
+                let selection = TableSelection {
+                    tables: id..=id,
+                    inputs: &inputs,
+                    only_tables: None,
+                };
+                let contents = self.source.read_tables(&selection)?.read_table(id)?;
+                tables.push(TableRows::new(id, self.model, contents));
+            }
+        }
+        Ok(())
     }
 
     fn why_strays_prove_nothing(

@@ -8,7 +8,7 @@ use xxhash_rust::xxh3::Xxh3;
 use super::check::{Category, Check, Input, Priority, Reach};
 use super::evidence::{Defect, Evidence};
 use super::fix::{Edit, Fix, Group};
-use crate::lake::{ColumnId, DataFile, FileId, Lifetime, Row, RowId, TableId, paths};
+use crate::lake::{ColumnId, DataFile, FileId, Lifetime, Row, RowId, SnapshotId, TableId, paths};
 
 #[derive(Clone)]
 pub struct Finding {
@@ -31,6 +31,10 @@ pub struct Finding {
     /// The retained snapshots that are affected. `None` for a fault that belongs to no snapshot.
     pub span: Option<Lifetime>,
     pub fix: Option<Fix>,
+    /// What `lost_files` does, when it is named, with a lost commit that exactly one file fits.
+    pub single_file_fix: Option<Fix>,
+    /// Set if the fault is that a commit, or part of one, was not stored.
+    pub lost_part: Option<LostPart>,
     /// What to do if there is no fix.
     pub manual_advice: Cow<'static, str>,
     /// A repair has ended the fault, and only the snapshots before it still have it.
@@ -44,6 +48,13 @@ pub struct Finding {
     pub(super) instance: u64,
     /// Tells apart those that would still share a fingerprint. The gravest of them has none.
     pub(super) twin: Option<u64>,
+}
+
+#[derive(Clone, Copy)]
+pub struct LostPart {
+    pub snapshot: SnapshotId,
+    /// The commit provably wrote every one of the finding's files.
+    pub has_all_paths: bool,
 }
 
 impl Check {
@@ -65,6 +76,8 @@ impl Check {
             key: None,
             span: None,
             fix: None,
+            single_file_fix: None,
+            lost_part: None,
             manual_advice: self.advice.into(),
             is_mended: false,
             occurrences: 1,
@@ -195,6 +208,15 @@ impl Finding {
             _ => None,
         };
         self
+    }
+
+    /// Whether the operator has decided on this lost commit, by naming its files to register or retire.
+    pub fn is_settled_by(&self, is_named: impl Fn(&str) -> bool) -> bool {
+        let Some(part) = self.lost_part else {
+            return false;
+        };
+        let named = self.paths().filter(|path| is_named(path)).count();
+        named > 0 && (!part.has_all_paths || named == self.paths().count())
     }
 
     /// Whether the latest snapshot is free of this fault.

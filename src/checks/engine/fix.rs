@@ -61,6 +61,17 @@ pub enum Edit {
         table_id: TableId,
         path: String,
     },
+    /// Removes the old versions of the rows that an UPDATE wrote, which the new versions name by their row ids.
+    RemoveReplaced {
+        table_id: TableId,
+        snapshot: SnapshotId,
+    },
+    /// Writes every data file that has a live delete file or inlined deletes again, without the deleted rows.
+    RewriteDeletedFiles,
+    /// In every table.
+    EndColumnComments,
+    /// Has RockLake's client read the inlined rows of every table with the table's present columns.
+    RenewInlinedRows,
 }
 
 impl Edit {
@@ -74,6 +85,10 @@ impl Edit {
                 | Self::ReviveTable { .. }
                 | Self::RegisterData { .. }
                 | Self::RegisterDeletes { .. }
+                | Self::RemoveReplaced { .. }
+                | Self::RewriteDeletedFiles
+                | Self::EndColumnComments
+                | Self::RenewInlinedRows
         )
     }
 }
@@ -92,8 +107,10 @@ pub enum Group {
     Columns,
     Drops,
     Compactions,
+    LostCommits,
     LostFiles,
     LostDataFiles,
+    Serving,
     Statistics,
     Unlock,
 }
@@ -111,8 +128,10 @@ impl Group {
         Self::Columns,
         Self::Drops,
         Self::Compactions,
+        Self::LostCommits,
         Self::LostFiles,
         Self::LostDataFiles,
+        Self::Serving,
         Self::Statistics,
         Self::Unlock,
     ];
@@ -130,8 +149,10 @@ impl Group {
             Self::Columns => "columns",
             Self::Drops => "drops",
             Self::Compactions => "compactions",
+            Self::LostCommits => "lost_commits",
             Self::LostFiles => "lost_files",
             Self::LostDataFiles => "lost_data_files",
+            Self::Serving => "serving",
             Self::Statistics => "statistics",
             Self::Unlock => "unlock",
         }

@@ -1,7 +1,10 @@
 //! The listing stage: the catalog's files against one listing of the data root.
 
+use std::collections::BTreeMap;
+
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::doubted::DoubtedTable;
 use super::model::Model;
 use super::options::{FileDepth, Options};
 use super::report::LostCommit;
@@ -10,7 +13,7 @@ use super::table::TableRows;
 use super::to_read::{Expected, FileToRead, StoredStatistics};
 use crate::error::{Error, Result};
 use crate::files::{Listing, Lookup, Object, Presence};
-use crate::lake::{FileId, FileKind, FileRecord, TableId};
+use crate::lake::{FileId, FileKind, FileRecord, TableId, paths};
 use crate::store::Location;
 
 pub enum ListingState {
@@ -55,7 +58,11 @@ pub struct ListedFiles<'a> {
     pub out_of_reach: usize,
     /// Empty if they were not looked for.
     pub strays: Vec<Stray>,
+    /// Why they were not looked for, although the data root was listed.
+    pub why_no_strays: Option<&'static str>,
     pub lost_commits: Vec<LostCommit>,
+    /// The tables that have lost a commit or may have lost part of one, if strays were looked for.
+    pub doubted: BTreeMap<TableId, DoubtedTable<'a>>,
 }
 
 impl ListedFiles<'_> {
@@ -113,6 +120,7 @@ impl FileSearch {
         &mut self,
         table: &TableRows,
         listing: Option<&Listing>,
+        options: &Options,
         footers_for: Option<&Options>,
         mut statistics: StatisticsByFile,
     ) {
@@ -141,6 +149,13 @@ impl FileSearch {
             .map(|file| FileRecord::of_deletes(file, Some(table.id), &table.directory));
         let contents_for = footers_for.filter(|options| options.selects_table(table.id));
         for record in data.chain(deletes).filter(|record| !record.path.is_empty()) {
+            if options
+                .planned_files
+                .contains(paths::file_name(&record.path))
+            {
+                self.named.note_unplaced(&record.path);
+                continue;
+            }
             let lookup = listing.find(&record.path);
             match lookup {
                 Lookup::Listed(object) => self.named.note_listed(&record, object),

@@ -1,6 +1,6 @@
 //! The definitions stage: the rows that are held in memory, and the questions that many checks ask of them.
 
-use chrono::{TimeDelta, Utc};
+use chrono::{DateTime, TimeDelta, Utc};
 use rustc_hash::FxHashMap;
 
 use super::highest_id::HighestId;
@@ -93,6 +93,15 @@ impl Model {
 
     pub fn snapshot(&self, id: SnapshotId) -> Option<&Snapshot> {
         with_key(&self.rows.snapshots, id, |snapshot| snapshot.id).first()
+    }
+
+    pub fn is_by_repair(&self, id: SnapshotId) -> bool {
+        self.snapshot(id)
+            .is_some_and(|snapshot| snapshot.is_by_repair)
+    }
+
+    pub fn time_of(&self, id: SnapshotId) -> Option<DateTime<Utc>> {
+        self.snapshot(id)?.time
     }
 
     pub fn has_snapshot_row(&self, id: SnapshotId) -> bool {

@@ -30,6 +30,8 @@ pub struct Options {
     pub max_per_check: usize,
     /// Keeps each finding with its edits, for a repair.
     pub is_planning: bool,
+    /// The names of the files that a plan will write, which are not looked for.
+    pub planned_files: BTreeSet<String>,
 }
 
 impl Default for Options {
@@ -43,6 +45,7 @@ impl Default for Options {
             share: Share::default(),
             max_per_check: 1000,
             is_planning: false,
+            planned_files: BTreeSet::new(),
         }
     }
 }

@@ -253,8 +253,7 @@ impl<'a> Report<'a> {
         if let Some(mended_at) = self.mended_at(&finding) {
             span.end = span.end.min(mended_at);
         }
-        let ending = span.ended_at().and_then(|end| model.snapshot(end));
-        let is_ended_by_repair = ending.is_some_and(|snapshot| snapshot.is_by_repair);
+        let is_ended_by_repair = span.ended_at().is_some_and(|end| model.is_by_repair(end));
         let span = model.retained(span)?;
         if self.scope.only.is_some_and(|only| !span.contains(only)) {
             return None;
@@ -267,6 +266,7 @@ impl<'a> Report<'a> {
         // Whoever asks for one of those snapshots still meets the fault.
         if is_ended_by_repair && self.scope.only.is_none() {
             finding.is_mended = true;
+            finding.fix = None;
             return Some(finding.during(span).lowered_to(Priority::P2));
         }
         Some(finding.during(span).lowered_to(Priority::P1))

@@ -3,12 +3,10 @@
 use std::collections::{HashMap, HashSet};
 
 use chrono::{DateTime, TimeDelta, Utc};
-use futures::{StreamExt, TryStreamExt};
 
 use super::model::Model;
-use super::report::LostCommit;
 use crate::error::Result;
-use crate::files::{Claims, Footer, Listing, Lookup, Object, TableDirectories};
+use crate::files::{Claims, Listing, Lookup, Object, TableDirectories};
 use crate::lake::{FileKind, FileRecord, TableChange, TableId, Verb, paths};
 use crate::store::Location;
 
@@ -34,6 +32,13 @@ pub struct Stray {
     pub is_in_flight: bool,
     /// By its footer. Only counted if a commit may have lost it.
     pub rows: Option<u64>,
+    pub created: DateTime<Utc>,
+    /// For a delete file, the path of its data file, if its footer shows it.
+    pub deletes_from: Option<String>,
+    /// It keeps its row ids in a column, as the new rows of an UPDATE do.
+    pub has_row_ids: bool,
+    /// The path of a later file that may hold the same rows.
+    pub repeated_by: Option<String>,
 }
 
 /// What the table stage learns that tells strays from files that are merely named in another way.
@@ -153,38 +158,15 @@ impl NamedFiles {
                     && commit_started
                         .is_some_and(|&started| object.created() >= started - SAME_WRITE),
                 rows: None,
+                created: object.created(),
+                deletes_from: None,
+                has_row_ids: false,
+                repeated_by: None,
                 is_in_flight: object.modified >= in_flight_since,
             });
         }
         Ok(strays)
     }
-}
-
-pub(super) fn count_lost_rows(
-    strays: &mut [Stray],
-    lost_commits: &[LostCommit],
-    listing: &Listing,
-) -> Result<()> {
-    let lost: HashSet<_> = lost_commits.iter().map(|lost| lost.change).collect();
-    let mut wanted = Vec::new();
-    for stray in strays {
-        let may_be_lost = stray.is_beside_commit
-            || stray
-                .next_commit
-                .is_some_and(|commit| lost.contains(&commit));
-        if may_be_lost && let Lookup::Listed(object) = listing.find(&stray.path) {
-            wanted.push((stray, object));
-        }
-    }
-    let store = listing.store();
-    let targets = wanted.iter().map(|(_, object)| object.target());
-    let rows = Footer::read_all(store, targets)
-        .map(|read| read.map(|footer| footer.ok().map(|footer| footer.rows())));
-    let rows: Vec<_> = store.call().wait(rows.try_collect())?;
-    for ((stray, _), rows) in wanted.into_iter().zip(rows) {
-        stray.rows = rows;
-    }
-    Ok(())
 }
 
 type TimedCommit = (DateTime<Utc>, TableChange);
@@ -197,6 +179,9 @@ struct Timelines<'a> {
 
 impl Timelines<'_> {
     fn next_commit(&mut self, object: &Object, tables: &[TableId]) -> Option<TableChange> {
+        if paths::is_rewritten(object.name()) {
+            return None;
+        }
         let created = object.created();
         let verb = if object.holds_deletes() {
             Verb::Delete

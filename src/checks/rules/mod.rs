@@ -57,7 +57,7 @@ pub fn all() -> Vec<&'static Rule> {
         statistics::partition_values::RULES,
         orphans::RULES,
         files::presence::RULES,
-        files::strays::RULES,
+        commits::recovery::RULES,
         files::footers::RULES,
         files::columns::RULES,
         files::flags::RULES,

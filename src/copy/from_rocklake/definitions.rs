@@ -12,7 +12,7 @@ use crate::catalog::{Catalog, Stored, paths};
 use crate::copy::ledger::Remark;
 use crate::copy::outlet::Outlet;
 use crate::error::Result;
-use crate::lake::Names;
+use crate::lake::{Names, SchemaVersion};
 use crate::store::KeyRange;
 
 const STORED_EMPTY: &str = "that RockLake stored as an empty row must be created again.";
@@ -38,7 +38,9 @@ pub fn send(catalog: &Catalog, out: &mut Outlet) -> Result<Names> {
     send_layouts(catalog, out)?;
     send_if(catalog, out, |_: &Tag| true)?;
     send_if(catalog, out, |_: &ColumnTag| true)?;
-    send_if(catalog, out, |_: &SchemaVersions| true)?;
+    send_if(catalog, out, |row: &SchemaVersions| {
+        !SchemaVersion::from(row.clone()).is_for_every_table()
+    })?;
     Ok(Names::new(schemas, tables))
 }
 

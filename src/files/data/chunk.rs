@@ -51,7 +51,7 @@ impl Chunk<'_> {
         if leaf.max_rep_level() == 0 && entries_left != self.rows {
             return Err(MISCOUNTED);
         }
-        let mut pages = self.page_reader()?;
+        let mut pages = page_reader(&self.pages, self.metadata)?;
         let mut next_page = || pages.get_next_page().map_err(|_| UNDECODABLE);
         let mut page = next_page()?;
         let dictionary_page = page.take_if(|page| page.is_dictionary_page());
@@ -93,18 +93,22 @@ impl Chunk<'_> {
         }
         sink.finish(&dictionary.used_values())
     }
+}
 
-    fn page_reader(&self) -> Result<impl PageReader, DataFault> {
-        headers::vet(&self.pages, self.metadata)?;
-        let from_start = (self.metadata.clone().into_builder())
-            .set_dictionary_page_offset(None)
-            .set_data_page_offset(0)
-            .set_total_compressed_size(self.pages.len() as i64)
-            .build()
-            .map_err(|_| UNDECODABLE)?;
-        SerializedPageReader::new(Arc::new(self.pages.clone()), &from_start, 0, None)
-            .map_err(|_| DataFault::Damaged("names a codec that DuckDB does not read"))
-    }
+/// `pages` are the chunk's bytes alone.
+pub(in crate::files) fn page_reader(
+    pages: &Bytes,
+    chunk: &ColumnChunkMetaData,
+) -> Result<SerializedPageReader<Bytes>, DataFault> {
+    headers::vet(pages, chunk)?;
+    let from_start = (chunk.clone().into_builder())
+        .set_dictionary_page_offset(None)
+        .set_data_page_offset(0)
+        .set_total_compressed_size(pages.len() as i64)
+        .build()
+        .map_err(|_| UNDECODABLE)?;
+    SerializedPageReader::new(Arc::new(pages.clone()), &from_start, 0, None)
+        .map_err(|_| DataFault::Damaged("names a codec that DuckDB does not read"))
 }
 
 /// Each value is judged once, however many rows have it.

@@ -15,8 +15,10 @@ mod values;
 mod vector;
 mod window;
 
+pub(super) use chunk::page_reader;
 pub use fault::DataFault;
 pub use numbers::Numbers;
 pub use read::{data_in, read_data};
 pub use request::{Data, Request};
 pub use vector::{positions_in_vector, read_vector};
+pub(super) use window::pages_of;

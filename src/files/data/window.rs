@@ -80,7 +80,10 @@ fn within(start: i64, length: i64, file_size: u64) -> Option<Range<u64>> {
     (end <= file_size).then_some(start..end)
 }
 
-fn pages_of(chunk: &ColumnChunkMetaData, file_size: u64) -> Result<Range<u64>, DataFault> {
+pub(in crate::files) fn pages_of(
+    chunk: &ColumnChunkMetaData,
+    file_size: u64,
+) -> Result<Range<u64>, DataFault> {
     // Some writers give the offset 0 for a page that is absent.
     let offsets = [
         chunk.dictionary_page_offset(),

@@ -230,6 +230,13 @@ pub struct SchemaVersion {
     pub schema_version: u64,
 }
 
+impl SchemaVersion {
+    /// Whether it is the row that a repair puts first, since RockLake answers with its first row for every table.
+    pub fn is_for_every_table(&self) -> bool {
+        self.table_id == TableId::NONE && self.schema_version == 0
+    }
+}
+
 impl Row for SchemaVersion {
     fn row_id(&self) -> RowId {
         RowId::SchemaVersion {

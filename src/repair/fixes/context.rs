@@ -1,17 +1,24 @@
 //! What fixes need besides the draft.
 
+use super::contents::Opened;
+use super::new_files::NewFiles;
 use super::snapshot::NewSnapshot;
-use crate::catalog::entities::{SCHEMA, Schema, TABLE, Table};
+use crate::catalog::entities::{
+    DataFile, SCHEMA, SNAPSHOT_CHANGES, Schema, SnapshotChanges, TABLE, Table,
+};
 use crate::catalog::{Catalog, paths};
 use crate::checks::NextIds;
 use crate::error::Result;
-use crate::files::{DataRoot, Listing};
-use crate::lake::{Names, SnapshotId, TableId};
+use crate::files::{DataRoot, Listing, Lookup};
+use crate::lake::{ChangeLog, Names, SnapshotId, TableId};
 use crate::repair::draft::{Planned, manual};
 
 pub struct Context {
     pub snapshot: NewSnapshot,
     pub names: Names,
+    /// Empty unless the files were listed.
+    pub changes: ChangeLog,
+    pub new_files: NewFiles,
     /// The data root ending in a slash, or empty if none is known.
     data_path: String,
     /// The error says why there is none.
@@ -36,7 +43,16 @@ impl Context {
         catalog.each_readable(SCHEMA.range(), |row: Schema| schemas.push(row.into()))?;
         let mut tables = Vec::new();
         catalog.each_readable(TABLE.range(), |row: Table| tables.push(row.into()))?;
+        let mut changes = ChangeLog::default();
+        if listing.is_ok() {
+            catalog.each_readable(SNAPSHOT_CHANGES.range(), |row: SnapshotChanges| {
+                changes.add(SnapshotId(row.snapshot_id), &row.change_list(), "", "");
+            })?;
+            changes.sort();
+        }
         Ok(Self {
+            changes,
+            new_files: NewFiles::default(),
             snapshot: NewSnapshot::after(SnapshotId(catalog.header.latest), next_ids),
             names: Names::new(schemas, tables),
             data_path,
@@ -56,6 +72,29 @@ impl Context {
     /// What the table's file paths are appended to.
     pub fn directory_of(&self, table_id: TableId) -> String {
         self.names.directory_of(&self.data_path, table_id)
+    }
+
+    pub fn path_of(&self, file: &DataFile) -> String {
+        paths::resolve(&self.directory_of(TableId(file.table_id)), file)
+    }
+
+    /// Reads the footer of a stored data file, which must be as its row describes it.
+    pub fn open(&self, file: &DataFile) -> Planned<Opened<'_>> {
+        let (listing, path) = (self.listing()?, self.path_of(file));
+        let is_stored = matches!(listing.find(&path), Lookup::Listed(_));
+        if self.new_files.named(&path).is_some() && !is_stored {
+            return manual(
+                "It needs a file that this plan has yet to write. Apply the plan, and run the repair again.",
+            );
+        }
+        let opened = Opened::at(listing, &path)?;
+        if opened.footer.rows() != file.record_count {
+            return manual(format!(
+                "Data file {} does not hold as many rows as the catalog says.",
+                file.data_file_id
+            ));
+        }
+        Ok(opened)
     }
 
     pub fn is_live(&self, table_id: TableId) -> bool {

@@ -42,6 +42,21 @@ pub fn row(draft: &mut Draft, key: &[u8], context: &Context) -> Planned {
     Ok(())
 }
 
+pub fn column_comments(draft: &mut Draft, context: &Context) -> Planned {
+    for key in open_keys::<ColumnTag>(draft, &[])? {
+        close(draft, &key, &context.snapshot)?;
+    }
+    Ok(())
+}
+
+/// Ends a data file together with its delete files.
+pub fn data_file(draft: &mut Draft, file: &DataFile, context: &Context) -> Planned {
+    for key in open_keys::<DeleteFile>(draft, &[file.data_file_id])? {
+        close(draft, &key, &context.snapshot)?;
+    }
+    close(draft, &file.key(), &context.snapshot)
+}
+
 /// Ends what RockLake's own DROP TABLE ends.
 pub fn table(draft: &mut Draft, table_id: TableId, context: &Context) -> Planned {
     let mut keys = Vec::new();

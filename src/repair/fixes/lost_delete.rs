@@ -56,19 +56,15 @@ struct Target {
 impl Target {
     /// `None` unless all its rows name the same data file.
     fn of(footer: &Footer) -> Option<Self> {
-        let bounds = |name, kind| Some(footer.facts(footer.position_of(name)?, Some(kind)).reached);
-        let paths = bounds("file_path", ValueKind::Text)?;
-        let positions = bounds("pos", ValueKind::Decimal { scale: 0 })?;
-        if paths.min != paths.max {
+        let whole = Some(ValueKind::Decimal { scale: 0 });
+        let positions = footer.facts(footer.position_of("pos")?, whole).reached;
+        let Bound::Whole(last_position) = positions.max? else {
             return None;
-        }
-        match (paths.min?, positions.max?) {
-            (Bound::Text(path), Bound::Whole(last_position)) => Some(Self {
-                path: path.into_owned(),
-                last_position,
-            }),
-            _ => None,
-        }
+        };
+        Some(Self {
+            path: footer.deletes_from()?,
+            last_position,
+        })
     }
 
     fn is(&self, file: &DataFile) -> bool {

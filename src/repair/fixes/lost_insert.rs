@@ -36,7 +36,7 @@ pub fn register(draft: &mut Draft, table_id: TableId, path: &str, context: &Cont
         ..DataFile::default()
     };
     file_rows::add(draft, &file)?;
-    raise_totals(draft, table_id)?;
+    totals::cover_files(draft, table_id)?;
     statistics::add_file(draft, &file, &lost.footer, &columns)
 }
 
@@ -53,13 +53,4 @@ fn has_only_columns_of_table(footer: &Footer, columns: &[Column]) -> bool {
         };
         field_id >= FIRST_INTERNAL_FIELD || columns.iter().any(is_this_field)
     })
-}
-
-/// The client's own update of the totals may have counted the file already.
-fn raise_totals(draft: &mut Draft, table_id: TableId) -> Planned {
-    let counted = totals::count(draft, table_id)?;
-    let mut row = totals::stored_or_empty(draft, table_id)?;
-    row.record_count = row.record_count.max(counted.rows_inserted);
-    row.file_size_bytes = row.file_size_bytes.max(counted.live_bytes);
-    draft.put(&row)
 }

@@ -114,7 +114,7 @@ impl NewSnapshot {
     }
 
     /// Above every stored one, so that no client uses table definitions that it cached before the repair.
-    fn new_schema_version(&self) -> u64 {
+    pub fn new_schema_version(&self) -> u64 {
         self.next.schema_version + 1
     }
 

@@ -40,6 +40,15 @@ pub fn stored_or_empty(draft: &mut Draft, table_id: TableId) -> Planned<TableSta
     }))
 }
 
+/// Raises the totals to what is stored. The client's own update may have counted a lost file already.
+pub fn cover_files(draft: &mut Draft, table_id: TableId) -> Planned {
+    let counted = count(draft, table_id)?;
+    let mut row = stored_or_empty(draft, table_id)?;
+    row.record_count = row.record_count.max(counted.rows_inserted);
+    row.file_size_bytes = row.file_size_bytes.max(counted.live_bytes);
+    draft.put(&row)
+}
+
 /// The id after the file's last row.
 pub fn row_id_end(file: &DataFile) -> u64 {
     file.row_id_start().saturating_add(file.record_count)
@@ -54,8 +63,18 @@ pub fn take_row_ids(draft: &mut Draft, table_id: TableId, count: u64) -> Planned
     for row in draft.of_table::<InlinedInsert>(table_id)? {
         first = first.max(row.row_id.saturating_add(1));
     }
+    take_next_row_ids(draft, table_id, first, count)
+}
+
+/// As [`take_row_ids`], if no row has an id from `lowest` on that the totals do not know of.
+pub fn take_next_row_ids(
+    draft: &mut Draft,
+    table_id: TableId,
+    lowest: u64,
+    count: u64,
+) -> Planned<u64> {
     let mut totals = stored_or_empty(draft, table_id)?;
-    first = first.max(totals.next_row_id());
+    let first = lowest.max(totals.next_row_id());
     let end = first.saturating_add(count);
     if end > LARGEST_ID {
         return manual("The table has no row ids left.");

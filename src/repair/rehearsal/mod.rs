@@ -133,7 +133,10 @@ impl Rehearsal<'_> {
     }
 
     fn verify_after(&mut self, steps: &[Step]) -> Result<Outcome> {
-        let options = self.options;
+        let options = &Options {
+            planned_files: self.context.new_files.names(),
+            ..self.options.clone()
+        };
         self.catalog.as_if(overlay_of(steps), |draft| {
             crate::rocklake::verify_open(draft, options)
         })

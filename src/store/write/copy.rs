@@ -1,9 +1,9 @@
-//! Copies an object from any store to another, in bounded memory.
+//! Copies an object from any store to another, or writes a new one, in bounded memory.
 
 use std::io;
 use std::ops::Range;
 
-use bytes::Bytes;
+use bytes::{Bytes, BytesMut};
 use object_store::path::Path;
 use object_store::{MultipartUpload, ObjectStoreExt};
 use tokio::sync::SemaphorePermit;
@@ -34,6 +34,46 @@ impl Writable<'_> {
         }
         let request = upload.parts()?.complete();
         self.store.bounded_for(size, to, request).await?;
+        upload.unfinished = None;
+        Ok(())
+    }
+
+    /// Writes an object of `size` bytes, which `produce` hands over in pieces. It appears whole or not at all.
+    pub fn write_in_pieces(
+        &self,
+        path: &Path,
+        size: u64,
+        produce: impl FnOnce(&mut dyn FnMut(Bytes) -> Result<()>) -> Result<()>,
+    ) -> Result<()> {
+        let call = self.store.call();
+        let part_bytes = SMALLEST_PART_BYTES.max(size.div_ceil(MOST_PARTS));
+        let mut buffer = BytesMut::new();
+        if size <= part_bytes {
+            produce(&mut |piece| {
+                buffer.extend_from_slice(&piece);
+                Ok(())
+            })?;
+            return call.wait(self.replace(path, buffer.freeze()));
+        }
+        let mut upload = call.wait(self.begin_upload(path))?;
+        let mut send = |part: BytesMut| {
+            call.wait(async {
+                let request = upload.parts()?.put_part(part.freeze().into());
+                self.store.bounded_for(part_bytes, path, request).await
+            })
+        };
+        produce(&mut |piece| {
+            buffer.extend_from_slice(&piece);
+            while buffer.len() as u64 > part_bytes {
+                send(buffer.split_to(part_bytes as usize))?;
+            }
+            Ok(())
+        })?;
+        send(buffer)?;
+        call.wait(async {
+            let request = upload.parts()?.complete();
+            self.store.bounded_for(size, path, request).await
+        })?;
         upload.unfinished = None;
         Ok(())
     }

@@ -1,16 +1,14 @@
-//! Deletes that left no mark. The table stage finds them, and the listing stage adds their files and the repair.
+//! Deletes that left no mark. The table stage finds them, and `recovery.rs` reports them with their files.
 
 use rustc_hash::FxHashSet;
-use serde_json::json;
 
-use super::loss::Loss;
+use super::loss::{Loss, single_file_fix};
 use super::traces;
 use crate::checks::engine::*;
 use crate::lake::{Lifetime, RowId, SnapshotId, TableChange, Verb};
 
 pub static RULES: &[Rule] = &[
     Rule(&DELETE_LOST, Stage::Table(find_lost_deletes)),
-    Rule(&DELETE_LOST, Stage::Listing(report_lost_deletes)),
     Rule(
         &INLINED_HISTORY_LOST,
         Stage::Table(updates_keep_old_versions),
@@ -28,7 +26,7 @@ pub static DELETE_LOST: Check = Check {
     impact: "The deleted rows are still in the table. After an UPDATE, both the old and the new rows are.",
     example: "Snapshot 17 lists `deleted_from_table:4`, and nothing of table 4 begins or ends at 17.",
     advice: "Run the DELETE again if its rows are still in the table. If you do not know which it meant, look for its delete file among the orphan files.",
-    repair: Some((Group::LostFiles, "register_delete_file")),
+    repair: Some((Group::LostCommits, "remove_deleted_rows")),
     ..OF_ROWS
 };
 
@@ -57,7 +55,11 @@ fn next_vector(table: &TableRows, snapshot: SnapshotId) -> Option<SnapshotId> {
         .min()
 }
 
-fn report_lost_deletes(files: &ListedFiles, report: &mut Report) -> usize {
+pub(super) fn findings(files: &ListedFiles) -> Vec<(TableChange, Finding)> {
+    let mut findings = Vec::new();
+    if files.lost_commits.is_empty() {
+        return findings;
+    }
     let model = files.model;
     let placeholders = model
         .rows
@@ -94,11 +96,11 @@ fn report_lost_deletes(files: &ListedFiles, report: &mut Report) -> usize {
                 table_id,
                 path: path.into(),
             };
-            finding = finding.fixed_by([edit], json!({"path": path, "snapshot_id": snapshot}));
+            finding.single_file_fix = Some(single_file_fix("register_delete_file", edit));
         }
-        report.add(finding);
+        findings.push((loss.change, finding));
     }
-    0
+    findings
 }
 
 static INLINED_HISTORY_LOST: Check = Check {

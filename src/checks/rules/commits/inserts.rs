@@ -1,24 +1,19 @@
-//! Inserts whose rows are gone. The table stage finds them, and the listing stage adds their files and the repair.
+//! Inserts whose rows are gone. The table stage finds them, and `recovery.rs` reports them with their files.
 
-use serde_json::json;
-
-use super::loss::Loss;
+use super::loss::{Loss, single_file_fix};
 use super::traces;
 use crate::checks::engine::*;
 use crate::lake::{TableChange, Verb};
 
-pub static RULES: &[Rule] = &[
-    Rule(&INSERT_LOST, Stage::Table(find_lost_inserts)),
-    Rule(&INSERT_LOST, Stage::Listing(report_lost_inserts)),
-];
+pub static RULES: &[Rule] = &[Rule(&INSERT_LOST, Stage::Table(find_lost_inserts))];
 
 pub static INSERT_LOST: Check = Check {
     id: "insert_lost",
     rule: "A commit that inserted into a table, or flushed it, begins a file or an inlined row there. It is P1 once the commit is below the retention floor.",
     impact: "The client was told that its rows are committed, but no query returns them.",
     example: "Snapshot 17 lists `inserted_into_table:6`, and no file of table 6 begins at 17.",
-    advice: "Do not sweep the table's orphan files. Add the commit's file with ducklake_add_data_files, or insert the rows again.",
-    repair: Some((Group::LostFiles, "register_data_file")),
+    advice: "Do not sweep the table's orphan files. Name the commit's files in register_files, or insert the rows again.",
+    repair: Some((Group::LostCommits, "register_data_file")),
     reads: &[Input::DataFiles, Input::InlinedRows, Input::InlinedDeletes],
     ..Check::in_category(Category::Commits)
 };
@@ -69,7 +64,8 @@ fn find_lost_inserts(table: &TableRows, report: &mut Report) -> usize {
     table.changes().len()
 }
 
-fn report_lost_inserts(files: &ListedFiles, report: &mut Report) -> usize {
+pub(super) fn findings(files: &ListedFiles) -> Vec<(TableChange, Finding)> {
+    let mut findings = Vec::new();
     let model = files.model;
     let losses = Loss::all(files, |verb| verb.is_insert() || verb == Verb::Flush);
     for of_table in losses.chunk_by(|a, b| a.change.table_id == b.change.table_id) {
@@ -108,10 +104,10 @@ fn report_lost_inserts(files: &ListedFiles, report: &mut Report) -> usize {
                     table_id,
                     path: path.into(),
                 };
-                finding = finding.fixed_by([edit], json!({"path": path, "snapshot_id": snapshot}));
+                finding.single_file_fix = Some(single_file_fix("register_data_file", edit));
             }
-            report.add(finding);
+            findings.push((loss.change, finding));
         }
     }
-    0
+    findings
 }

@@ -2,6 +2,8 @@
 
 use std::collections::HashMap;
 
+use serde_json::Value;
+
 use crate::checks::engine::*;
 use crate::lake::{Lifetime, RowId, TableChange, Verb, paths};
 
@@ -13,6 +15,16 @@ pub fn lasting(finding: Finding, span: Lifetime, model: &Model) -> Finding {
         finding.lowered_to(Priority::P1)
     } else {
         finding
+    }
+}
+
+pub fn single_file_fix(action: &'static str, edit: Edit) -> Fix {
+    Fix {
+        group: Group::LostFiles,
+        action,
+        edits: vec![edit],
+        details: Value::Null,
+        appends_snapshot: true,
     }
 }
 

@@ -1,17 +1,15 @@
 //! Compactions whose inputs stay live beside their output.
 
-use std::collections::BTreeMap;
 use std::ops::Range;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 use serde_json::json;
 
+use super::sums::only_subset;
+use super::traces;
 use crate::checks::engine::*;
-use crate::lake::{DataFile, Lifetime, Row, TableChange, Verb};
+use crate::lake::{DataFile, Lifetime, Row, SnapshotId, TableChange, Verb};
 use crate::text::counted;
-
-/// The search for a merge's inputs gives up past this many partial sums.
-const MOST_SUMS: usize = 100_000;
 
 /// How many files within one merged file's row ids are looked at.
 const MOST_INPUTS: usize = 1_000;
@@ -209,10 +207,13 @@ fn inputs_kept(table: &TableRows, output: &DataFile) -> Finding {
     finding.during(span).shows(Evidence::MergeKeptInputs)
 }
 
-/// The one set of earlier files whose rows add up to the output's, if nothing was deleted from the table since.
+/// The live rows of the one set of earlier files that add up to the output's, if no delete can have hit only them.
 fn inputs_of<'a>(table: &'a TableRows, output: &DataFile) -> Option<Vec<&'a DataFile>> {
     let snapshot = output.lifetime.begin;
-    if !output.lifetime.is_open() || table.last_change(Verb::is_delete) >= Some(snapshot) {
+    // A file that came back after a rename has a new row.
+    let live = table.files.iter().filter(|file| file.lifetime.is_open());
+    let live: FxHashMap<_, _> = live.map(|file| (&file.path.text, file)).collect();
+    if !live.contains_key(&output.path.text) || has_changed_rows_since(table, snapshot) {
         return None;
     }
     let is_candidate = |file: &&DataFile| {
@@ -221,62 +222,24 @@ fn inputs_of<'a>(table: &'a TableRows, output: &DataFile) -> Option<Vec<&'a Data
         was_live && file.record_count > 0 && !has_deletes(table, file)
     };
     let candidates: Vec<_> = table.files.iter().filter(is_candidate).collect();
-    let inputs = only_subset(&candidates, output.record_count)?;
+    let counts: Vec<_> = candidates.iter().map(|file| file.record_count).collect();
+    let inputs = only_subset(&counts, output.record_count)?.into_iter();
     inputs
+        .map(|position| live.get(&candidates[position].path.text).copied())
+        .collect()
+}
+
+/// A DELETE that RockLake lost has changed nothing yet, and its repair finds its rows in the output too.
+fn has_changed_rows_since(table: &TableRows, snapshot: SnapshotId) -> bool {
+    let stored = traces::file_deletes(table);
+    let is_lost_delete = |at: SnapshotId| {
+        !table.model.history.is_from_ducklake
+            && table.verbs_at(at).eq([Verb::Delete])
+            && !stored.contains(&at)
+    };
+    let mut deletes = table
+        .changes()
         .iter()
-        .all(|file| file.lifetime.is_open())
-        .then_some(inputs)
-}
-
-/// How a number of rows can be made up of whole files.
-#[derive(Clone, Copy)]
-struct Sum {
-    is_unique: bool,
-    /// The last file of the first way found.
-    last_file: usize,
-}
-
-/// The files whose rows add up to `rows`, if exactly one choice does.
-fn only_subset<'a>(files: &[&'a DataFile], rows: u64) -> Option<Vec<&'a DataFile>> {
-    let total: u128 = files.iter().map(|file| u128::from(file.record_count)).sum();
-    if total == u128::from(rows) {
-        return Some(files.to_vec());
-    }
-    let mut sums = BTreeMap::from([(
-        0,
-        Sum {
-            is_unique: true,
-            last_file: 0,
-        },
-    )]);
-    let mut work = 0;
-    for (position, file) in files.iter().enumerate() {
-        let with_file = sums
-            .iter()
-            .map(|(&sum, way)| (sum + file.record_count, way.is_unique));
-        let reached: Vec<_> = with_file.take_while(|&(sum, _)| sum <= rows).collect();
-        work += reached.len();
-        if work > MOST_SUMS {
-            return None;
-        }
-        for (sum, is_unique) in reached {
-            sums.entry(sum)
-                .and_modify(|known| known.is_unique = false)
-                .or_insert(Sum {
-                    is_unique,
-                    last_file: position,
-                });
-        }
-    }
-    if !sums.get(&rows)?.is_unique {
-        return None;
-    }
-    let mut chosen = Vec::new();
-    let mut rest = rows;
-    while rest > 0 {
-        let file = files[sums.get(&rest)?.last_file];
-        chosen.push(file);
-        rest -= file.record_count;
-    }
-    Some(chosen)
+        .filter(|change| change.verb.is_delete());
+    deletes.any(|change| change.snapshot >= snapshot && !is_lost_delete(change.snapshot))
 }

@@ -21,9 +21,11 @@ pub fn about(check: &'static Check, file: &FileRecord, model: &Model, problem: &
         .during(file.lifetime)
 }
 
-/// Statistics are rebuilt from the footers of all of a table's data files, so one that cannot be read stops that.
+/// Statistics are rebuilt from the footers of all of a table's live data files, so one that cannot be read stops that.
 pub fn note_unreadable(file: &FileRecord, report: &mut Report) {
-    if let (FileKind::Data, Some(table_id)) = (file.kind, file.table_id) {
+    if let (FileKind::Data, Some(table_id)) = (file.kind, file.table_id)
+        && file.lifetime.is_open()
+    {
         report.withhold_repair(Group::Statistics, table_id);
     }
 }

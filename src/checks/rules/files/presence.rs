@@ -96,7 +96,7 @@ pub static FILE_MISSING: Check = Check {
     rule: "Each retained data and delete file exists at its resolved path.",
     impact: "Queries of the table fail. Some readers skip a missing delete file, and return deleted rows.",
     example: "A clean-up script removed a Parquet file that the latest snapshot reads.",
-    advice: "Restore the file from a backup or from the bucket's versions. Never drop a delete file's row: its rows would return.",
+    advice: "Restore the file from a backup or from the bucket's versions. If a data file is gone for good, name it in retire_files, so that the rest of its table can be read. Never drop a delete file's row: its rows would return.",
     ..OF_LISTING
 };
 

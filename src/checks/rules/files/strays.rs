@@ -1,20 +1,10 @@
-//! Files that no row names: waste, or the only copy of a lost commit's rows.
+//! Files that no row names: waste, or the only copy of a lost commit's rows. `commits/recovery.rs` reports them.
 
 use rustc_hash::FxHashSet;
 
 use crate::checks::engine::*;
-use crate::checks::rules::commits::deletes::DELETE_LOST;
-use crate::checks::rules::commits::inserts::INSERT_LOST;
 use crate::checks::rules::commits::loss::lasting;
 use crate::lake::{Lifetime, TableChange, TableId};
-
-pub static RULES: &[Rule] = &[
-    Rule(
-        &FILE_PROBABLY_LOST,
-        Stage::Listing(commits_registered_all_their_files),
-    ),
-    Rule(&FILE_ORPHANED, Stage::Listing(files_have_rows)),
-];
 
 const OF_STRAYS: Check = Check {
     reads: &[
@@ -27,54 +17,37 @@ const OF_STRAYS: Check = Check {
     ..Check::in_category(Category::Files)
 };
 
-static FILE_PROBABLY_LOST: Check = Check {
+pub static FILE_PROBABLY_LOST: Check = Check {
     id: "file_probably_lost",
     rule: "No unreferenced file was written together with the files of a commit to its table. It is P1 once the commit is below the retention floor.",
     impact: "Its rows or deletes were probably committed, but no query sees them.",
     example: "One insert wrote two files, and only the first has a row.",
-    advice: "Do not sweep it. Read it with read_parquet(); if its rows are missing from the table, insert them again.",
+    advice: "Do not sweep it. Read it with read_parquet(); if its rows are missing from the table, name it in register_files.",
+    repair: Some((Group::LostCommits, "register_data_file")),
     ..OF_STRAYS
 };
 
-fn commits_registered_all_their_files(files: &ListedFiles, report: &mut Report) -> usize {
-    for (stray, origin) in origins(files) {
-        let Origin::Committed {
-            commit,
-            span,
-            is_wholly_lost,
-        } = origin
-        else {
-            continue;
-        };
-        let root_cause = if commit.verb.is_delete() {
-            &DELETE_LOST
-        } else {
-            &INSERT_LOST
-        };
-        if is_wholly_lost && report.is_on(root_cause) {
-            continue;
-        }
-        let message = format!(
-            "{} was written for snapshot {} of {}, but the catalog does not list it.",
-            stray.path,
-            commit.snapshot,
-            files.model.names.label(commit.table_id)
-        );
-        let finding = FILE_PROBABLY_LOST.found(message).in_table(commit.table_id);
-        let mut finding = lasting(finding.affecting_rows(stray.rows), span, files.model);
-        if stray.rows.is_none() {
-            // A file without a footer may never have been finished, and so never committed.
-            finding = finding.lowered_to(Priority::P1);
-        }
-        if stray.is_beside_commit {
-            finding = finding.shows(Evidence::OneOfSeveral);
-        }
-        report.add(finding.with_path(&stray.path).instance(stray.identity));
+/// `span` is the snapshots that should show the file.
+pub fn probably_lost(stray: &Stray, commit: TableChange, span: Lifetime, model: &Model) -> Finding {
+    let message = format!(
+        "{} was written for snapshot {} of {}, but the catalog does not list it.",
+        stray.path,
+        commit.snapshot,
+        model.names.label(commit.table_id)
+    );
+    let finding = FILE_PROBABLY_LOST.found(message).in_table(commit.table_id);
+    let mut finding = lasting(finding.affecting_rows(stray.rows), span, model);
+    if stray.rows.is_none() {
+        // A file without a footer may never have been finished, and so never committed.
+        finding = finding.lowered_to(Priority::P1);
     }
-    files.objects_listed()
+    if stray.is_beside_commit {
+        finding = finding.shows(Evidence::OneOfSeveral);
+    }
+    finding.with_path(&stray.path).instance(stray.identity)
 }
 
-static FILE_ORPHANED: Check = Check {
+pub static FILE_ORPHANED: Check = Check {
     id: "file_orphaned",
     priority: Priority::P2,
     rule: "A row of the catalog names each Parquet and Puffin file under the data root.",
@@ -84,18 +57,13 @@ static FILE_ORPHANED: Check = Check {
     ..OF_STRAYS
 };
 
-fn files_have_rows(files: &ListedFiles, report: &mut Report) -> usize {
-    for (stray, origin) in origins(files) {
-        if let Origin::Waste { table_id } = origin {
-            let message = format!("{} ({} bytes) belongs to no table.", stray.path, stray.size);
-            let finding = FILE_ORPHANED.found(message).in_table(table_id);
-            report.add(finding.with_path(&stray.path).instance(stray.identity));
-        }
-    }
-    files.objects_listed()
+pub fn orphaned(stray: &Stray, table_id: Option<TableId>) -> Finding {
+    let message = format!("{} ({} bytes) belongs to no table.", stray.path, stray.size);
+    let finding = FILE_ORPHANED.found(message).in_table(table_id);
+    finding.with_path(&stray.path).instance(stray.identity)
 }
 
-enum Origin {
+pub enum Origin {
     /// It was written for a commit, and the snapshots in `span` should show it.
     Committed {
         commit: TableChange,
@@ -107,7 +75,7 @@ enum Origin {
     },
 }
 
-fn origins<'a>(files: &'a ListedFiles) -> Vec<(&'a Stray, Origin)> {
+pub fn origins<'a>(files: &'a ListedFiles) -> Vec<(&'a Stray, Origin)> {
     let model = files.model;
     let lost: FxHashSet<_> = files.lost_commits.iter().map(|lost| lost.change).collect();
     let origin = |stray: &Stray| {

@@ -19,11 +19,16 @@ pub static FILES_UNCHECKED: Check = Check {
     rule: "Every file could be checked as deeply as was asked.",
     impact: "A missing or damaged file among these would go unnoticed.",
     example: "The catalog does not store its data path, and no `data_root` was given.",
-    advice: "Pass data_root := '<the lake's DATA_PATH>', or files := 'none' to check the catalog alone. A name that was passed over can stay; to have it checked, rename it or let it be read.",
+    advice: "Pass data_root := '<the lake's DATA_PATH>', or files := 'none' to check the catalog alone.",
     reads: &[Input::DataFiles],
     ..Check::in_category(Category::Files)
 };
 
+const PASSED_OVER: &str =
+    "A name that was passed over can stay. To have it checked, rename it or let it be read.";
+const NOT_LISTED: &str =
+    "Make sure that the data root exists, and that these credentials may list it.";
+const ELSEWHERE: &str = "Only the data root's own store is contacted. To see that these files are there, read their tables through the client.";
 const NOT_READ: &str = "To see that these files are whole, read their tables through the client.";
 const NOT_COMPARED: &str = "Use files := 'data', which compares the values themselves.";
 
@@ -47,6 +52,7 @@ fn every_file_was_looked_for(files: &ListedFiles, report: &mut Report) -> usize 
                     entry.url,
                     entry.reason()
                 ));
+                let finding = finding.advising(PASSED_OVER);
                 report.add(
                     finding
                         .with_path(&entry.url)
@@ -57,16 +63,23 @@ fn every_file_was_looked_for(files: &ListedFiles, report: &mut Report) -> usize 
         _ if files.retained == 0 => {}
         ListingState::NotAskedFor => {}
         ListingState::NoDataRoot { reason } => report.add(unlisted(reason)),
-        ListingState::Unreachable { root, reason } => {
-            report.add(unlisted(reason).with_path(&root.to_string()))
-        }
+        ListingState::Unreachable { root, reason } => report.add(
+            unlisted(reason)
+                .with_path(&root.to_string())
+                .advising(NOT_LISTED),
+        ),
     }
     if files.out_of_reach > 0 {
         let message = format!(
             "{} outside the data root's store, or under a name that was passed over, went unchecked.",
             counted(files.out_of_reach, "file")
         );
-        report.add(FILES_UNCHECKED.found(message).instance(OUT_OF_REACH));
+        report.add(
+            FILES_UNCHECKED
+                .found(message)
+                .instance(OUT_OF_REACH)
+                .advising(ELSEWHERE),
+        );
     }
     files.retained
 }

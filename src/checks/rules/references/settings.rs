@@ -115,7 +115,11 @@ fn settings_have_owners(model: &Model, report: &mut Report) -> usize {
     for row in &rows.inlined_tables {
         check(row, None, owners.unless_cleared(owners.table(row.table_id)));
     }
-    for row in &rows.schema_versions {
+    for row in rows
+        .schema_versions
+        .iter()
+        .filter(|row| !row.is_for_every_table())
+    {
         check(
             row,
             Some(Lifetime::since(row.begin)),

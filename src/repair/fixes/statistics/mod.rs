@@ -14,7 +14,7 @@ use crate::catalog::entities::{
     Column, DataFile, DeleteFile, TABLE_COLUMN_STATS, TableColumnStats,
 };
 use crate::catalog::system::{InlinedDelete, InlinedInsert};
-use crate::files::{Bounds, Footer};
+use crate::files::{Bounds, Footer, Lookup};
 use crate::lake::{FileId, Lifetime, SnapshotId, TableId};
 use crate::repair::draft::{Draft, Planned};
 
@@ -38,11 +38,25 @@ pub fn rebuild(draft: &mut Draft, table_id: TableId, context: &Context) -> Plann
     let retained = Lifetime::since(SnapshotId(draft.catalog.header.floor));
     let mut data_files = draft.of_table::<DataFile>(table_id)?;
     data_files.retain(|file| file.lifetime().intersect(retained).is_some());
+    // No query can read a past file that is gone or cut short, so its values need no bounds.
+    let is_whole = |file: &DataFile| match listing.find(&context.path_of(file)) {
+        Lookup::Listed(object) => object.size == file.file_size_bytes,
+        Lookup::Absent => false,
+        Lookup::Elsewhere(_) => true,
+    };
+    data_files.retain(|file| file.lifetime().is_open() || is_whole(file));
     let inlined_rows = draft.of_table::<InlinedInsert>(table_id)?;
 
     let mut values = ValuesByColumn::default();
     let directory = context.directory_of(table_id);
-    for chunk in data_files.chunks(FOOTERS_AT_ONCE) {
+    let mut stored_files = Vec::new();
+    for file in &data_files {
+        match context.new_files.named(&file.path) {
+            Some(planned) => files::describe(draft, file, &planned.footer, &leaves, &mut values)?,
+            None => stored_files.push(file.clone()),
+        }
+    }
+    for chunk in stored_files.chunks(FOOTERS_AT_ONCE) {
         let footers = files::read_footers(listing, &directory, chunk)?;
         for (file, footer) in chunk.iter().zip(&footers) {
             files::describe(draft, file, footer, &leaves, &mut values)?;

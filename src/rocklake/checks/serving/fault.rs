@@ -1,5 +1,6 @@
 //! One way in which a table is served wrongly.
 
+use crate::checks::engine::Edit;
 use crate::lake::SnapshotId;
 
 pub struct Fault {
@@ -8,6 +9,8 @@ pub struct Fault {
     pub since: SnapshotId,
     pub rows: Option<u64>,
     pub paths: Vec<String>,
+    /// Empty if no change of storage mends it.
+    pub edits: Vec<Edit>,
 }
 
 impl Fault {
@@ -17,6 +20,7 @@ impl Fault {
             since,
             rows: None,
             paths: Vec::new(),
+            edits: Vec::new(),
         }
     }
 }

@@ -1,7 +1,7 @@
 //! What a lake that came from DuckLake can say of a file, and the server cannot pass on.
 
 use super::fault::Fault;
-use crate::checks::engine::TableRows;
+use crate::checks::engine::{Edit, TableRows};
 use crate::text::counted;
 
 pub fn name_mapping(table: &TableRows) -> Option<Fault> {
@@ -33,6 +33,7 @@ pub fn inlined_deletes(table: &TableRows) -> Option<Fault> {
     );
     Some(Fault {
         rows: Some(begins.len() as u64),
+        edits: vec![Edit::RewriteDeletedFiles],
         ..Fault::new(message, since)
     })
 }

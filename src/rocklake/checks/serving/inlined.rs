@@ -3,7 +3,7 @@
 use chrono::{NaiveDate, NaiveDateTime};
 
 use super::fault::Fault;
-use crate::checks::engine::{Model, TableRows};
+use crate::checks::engine::{Edit, Model, TableRows};
 use crate::lake::{Column, InlinedRow, SnapshotId};
 use crate::text::{clipped, counted};
 
@@ -31,7 +31,10 @@ pub fn table_not_found(table: &TableRows) -> Option<Fault> {
         table.label(),
         entry.name()
     );
-    Some(Fault::new(message, model.latest()))
+    Some(Fault {
+        edits: vec![Edit::RenewInlinedRows],
+        ..Fault::new(message, model.latest())
+    })
 }
 
 pub fn values_misread(table: &TableRows) -> Option<Fault> {
@@ -49,6 +52,7 @@ pub fn values_misread(table: &TableRows) -> Option<Fault> {
     served.sort_by_key(|column| column.order);
     let mut first_column = None;
     let mut misread = Vec::new();
+    let mut can_be_renewed = true;
     for rows in table
         .inlined
         .chunk_by(|a, b| a.schema_version == b.schema_version)
@@ -73,6 +77,9 @@ pub fn values_misread(table: &TableRows) -> Option<Fault> {
             if let Some(reading) = readings.iter().find(|reading| reading.is_wrong_for(row)) {
                 first_column.get_or_insert(reading.column);
                 misread.push(row.lifetime.begin);
+                can_be_renewed &= readings
+                    .iter()
+                    .all(|reading| reading.can_be_sent(row, &served));
             }
         }
     }
@@ -85,6 +92,7 @@ pub fn values_misread(table: &TableRows) -> Option<Fault> {
     let since = *misread.iter().min()?;
     Some(Fault {
         rows: Some(misread.len() as u64),
+        edits: Vec::from_iter(can_be_renewed.then_some(Edit::RenewInlinedRows)),
         ..Fault::new(message, since)
     })
 }
@@ -148,6 +156,17 @@ impl<'a> Reading<'a> {
             position,
             origin,
         })
+    }
+
+    /// Whether the value would arrive if the row had the table's present columns.
+    fn can_be_sent(&self, row: &InlinedRow, served: &[&Column]) -> bool {
+        let value = row
+            .values
+            .as_ref()
+            .and_then(|values| values.get(self.position)?.as_deref());
+        let mut before = served.iter().take_while(|other| other.id != self.column.id);
+        let is_in_place = before.all(|other| other.parent.is_none());
+        is_in_place && value.is_none_or(|value| is_encoded_rightly(&self.column.data_type, value))
     }
 
     fn is_wrong_for(&self, row: &InlinedRow) -> bool {

@@ -1,7 +1,7 @@
 //! Rows that the server sends in a form that the client cannot parse. The client asks for them all, whatever table it reads.
 
 use super::fault::Fault;
-use crate::checks::engine::{Model, TableRows};
+use crate::checks::engine::{Edit, Model, TableRows};
 use crate::lake::{FileId, SnapshotId, TableId};
 
 pub struct LakeWide {
@@ -34,7 +34,10 @@ impl LakeWide {
             "Queries of {} fail through the server, which cannot serve a lake that has a delete file (here number {id}).",
             table.label()
         );
-        Some(Fault::new(message, since))
+        Some(Fault {
+            edits: vec![Edit::RewriteDeletedFiles],
+            ..Fault::new(message, since)
+        })
     }
 
     pub fn column_comment(&self, table: &TableRows) -> Option<Fault> {
@@ -44,6 +47,9 @@ impl LakeWide {
             table.label(),
             table.model.names.label(commented)
         );
-        Some(Fault::new(message, since))
+        Some(Fault {
+            edits: vec![Edit::EndColumnComments],
+            ..Fault::new(message, since)
+        })
     }
 }

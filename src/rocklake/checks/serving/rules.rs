@@ -1,10 +1,12 @@
 //! A table gets one finding, for its gravest fault, and the message names the others.
 
+use serde_json::json;
+
 use super::super::stage::{OwnRule, OwnStage, Stored};
 use super::fault::Fault;
 use super::{LakeWide, files, inlined, statistics};
 use crate::checks::engine::*;
-use crate::checks::rules::statistics::{REBUILD, rebuilt_by_repair};
+use crate::checks::rules::statistics::REBUILD;
 use crate::lake::Lifetime;
 use crate::rocklake::defects::{COLLAPSED_STATISTICS, MISREAD_INLINED_ROWS, UNSERVABLE_ROWS};
 
@@ -93,14 +95,18 @@ static GRAVEST_FIRST: [(&Check, Finder, Defect); 7] = [
 
 const SERVING: Check = Check {
     impact: "Every query of the table fails through the server. The stored rows are not harmed.",
-    advice: "Read the lake through a DuckLake copy, which rocklake_copy('ducklake:<file>') makes. If no one reads through the server, pass skip_checks := ['serving'].",
+    advice: "Read the table with rocklake_doctor.read(), or the lake through a DuckLake copy, which rocklake_copy('ducklake:<file>') makes. If no one reads through the server, pass skip_checks := ['serving'].",
     ..Check::in_category(Category::Serving)
 };
+
+const REWRITE: Option<(Group, &str)> = Some((Group::Serving, "rewrite_data_file"));
+const RENEW: Option<(Group, &str)> = Some((Group::Serving, "renew_inlined_rows"));
 
 static COLUMN_COMMENT_UNSERVABLE: Check = Check {
     id: "column_comment_unservable",
     rule: "No column of the lake has a comment, which RockLake 0.47.11 cannot send.",
     example: "A lake with one column comment was imported, and every query ends in \"out of buffer\".",
+    repair: Some((Group::Serving, "end_column_comments")),
     ..SERVING
 };
 
@@ -108,6 +114,7 @@ static DELETE_FILE_UNSERVABLE: Check = Check {
     id: "delete_file_unservable",
     rule: "The lake has no live delete file, which RockLake 0.47.11 cannot send.",
     example: "A repair registered the file of a lost `DELETE`, and every query ends in \"out of buffer\".",
+    repair: REWRITE,
     ..SERVING
 };
 
@@ -115,6 +122,7 @@ static INLINED_TABLE_UNSERVABLE: Check = Check {
     id: "inlined_table_unservable",
     rule: "A table with inlining is the lake's first, or its columns date from the lake's latest schema change.",
     example: "Three tables were created with inlining on, and the second cannot be read.",
+    repair: RENEW,
     ..SERVING
 };
 
@@ -123,6 +131,8 @@ static INLINED_VALUES_MISREAD: Check = Check {
     rule: "The server returns each live inlined value in its own column, and in a type that it can send.",
     impact: "Queries of the table return NULL or the values of another column, or fail. The stored rows are not harmed.",
     example: "A row was inlined, and then the first column of its table was dropped.",
+    advice: "The server cannot send an inlined value of this type, or one behind a nested column. Read the rows with rocklake_doctor.read(), and insert them into a new table through a client with DATA_INLINING_ROW_LIMIT 0. If no one reads through the server, pass skip_checks := ['serving'].",
+    repair: RENEW,
     reads: &[Input::InlinedRows],
     ..SERVING
 };
@@ -140,6 +150,7 @@ static INLINED_DELETES_IGNORED: Check = Check {
     rule: "No live data file has inlined deletes, which RockLake 0.47.11 does not send.",
     impact: "Queries through the server return the deleted rows. The stored rows are not harmed.",
     example: "A lake was copied to RockLake after a `DELETE` of two rows.",
+    repair: REWRITE,
     reads: &[Input::DataFiles, Input::InlinedDeletes],
     ..SERVING
 };
@@ -191,6 +202,6 @@ fn judge(check: &'static Check, table: &TableRows, stored: &Stored, report: &mut
         .affecting_rows(fault.rows)
         .involving(fault.paths)
         .caused_by(*cause);
-    report.add(rebuilt_by_repair(finding));
+    report.add(finding.fixed_by(fault.edits, json!({"table_id": table.id})));
     1
 }

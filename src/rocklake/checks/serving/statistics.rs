@@ -1,7 +1,7 @@
 //! The client skips a file that has no statistics for a filtered column.
 
 use super::fault::Fault;
-use crate::checks::engine::TableRows;
+use crate::checks::engine::{Edit, TableRows};
 use crate::text::counted;
 
 /// Most lakes have this fault in every file, so only the first are named.
@@ -48,6 +48,7 @@ pub fn files_without_statistics(table: &TableRows) -> Option<Fault> {
     }
     Some(Fault {
         rows: Some(rows),
+        edits: vec![Edit::RebuildStatistics],
         paths: skipped
             .iter()
             .take(MOST_PATHS)
