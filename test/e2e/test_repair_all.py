@@ -77,7 +77,7 @@ def test_advice_asks_for_data_root_only_if_it_was_not_passed(db, tmp_path):
 
 def test_a_data_file_that_does_not_decode_is_not_rewritten_and_stops_no_other_fix(db, tmp_path):
     directory = use(db, lake("build", tmp_path, stdin=LOSSES[:-1]))
-    path = directory / row(db, "FROM rocklake_files() WHERE status = 'ok'")["resolved_path"]
+    path = directory / row(db, "FROM rocklake_files() WHERE status = 'ok'")["path"]
     path.write_bytes(b"PAR1" + b"\xff" * 20 + path.read_bytes()[24:])
     steps = rows(db, ALL)
     (refused,) = [step for step in steps if step["check_id"] == "delete_lost"]

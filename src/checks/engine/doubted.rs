@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, HashSet};
 use chrono::{DateTime, Utc};
 use futures::TryStreamExt;
 
-use super::listing::ListedFiles;
 use super::model::Model;
+use super::report::LostCommit;
 use super::strays::Stray;
 use super::table::TableRows;
 use crate::error::Result;
@@ -40,15 +40,16 @@ fn suspects<'s>(
 
 /// Completes the strays from their footers. `tables` are those of the lost commits and of the strays beside a commit.
 pub(super) fn examine<'a>(
-    files: &mut ListedFiles<'a>,
+    model: &Model,
+    strays: &mut [Stray],
+    lost_commits: &[LostCommit],
     tables: Vec<TableRows<'a>>,
     listing: &Listing,
     is_planning: bool,
-) -> Result<()> {
-    let model = files.model;
-    let lost: HashSet<_> = files.lost_commits.iter().map(|lost| lost.change).collect();
+) -> Result<BTreeMap<TableId, DoubtedTable<'a>>> {
+    let lost: HashSet<_> = lost_commits.iter().map(|lost| lost.change).collect();
     let mut by_table = BTreeMap::<TableId, Vec<LostRows>>::new();
-    let mut suspects = suspects(&mut files.strays, &lost);
+    let mut suspects = suspects(strays, &lost);
     suspects.retain(|(_, stray)| listed(listing, &stray.path).is_some());
     let objects: Vec<_> = suspects
         .iter()
@@ -72,16 +73,15 @@ pub(super) fn examine<'a>(
         });
     })?;
 
+    let mut doubted = BTreeMap::new();
     for rows in tables {
         let mut lost_rows = by_table.remove(&rows.id).unwrap_or_default();
         compare_with_each_other(&mut lost_rows, is_planning);
         compare_with_later_files(&mut lost_rows, &rows, listing, is_planning)?;
         let updates = updates(&rows, &lost, listing)?;
-        files
-            .doubted
-            .insert(rows.id, DoubtedTable { rows, updates });
+        doubted.insert(rows.id, DoubtedTable { rows, updates });
     }
-    Ok(())
+    Ok(doubted)
 }
 
 fn updates(

@@ -475,7 +475,14 @@ impl<'a> Run<'a> {
             )?;
             self.add_tables_with_strays(&mut with_losses, &files.strays)?;
             let is_planning = self.scope.options.is_planning;
-            doubted::examine(&mut files, with_losses, listing, is_planning)?;
+            files.doubted = doubted::examine(
+                self.model,
+                &mut files.strays,
+                &files.lost_commits,
+                with_losses,
+                listing,
+                is_planning,
+            )?;
             orphans = Some(
                 files
                     .settled_strays()
