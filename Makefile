@@ -41,7 +41,7 @@ conformance: release .venv/test.installed .venv/client.installed ## Let real cli
 fuzz: release .venv/test.installed ## Fuzz each parser for FUZZ_SECONDS under a memory cap (needs cargo-fuzz)
 	fuzz/run "$(FUZZ_DIRECTORY)" $(FUZZ_SECONDS) $(FUZZ_TARGETS)
 
-bench: release .venv/test.installed ## Measure speed and memory (see docs/performance.md)
+bench: release .venv/test.installed ## Measure speed and memory (see bench/README.md)
 	$(VENV)/python bench/run.py $(BENCH_FLAGS)
 
 lint: .venv/test.installed ## Check formatting, lints and types

@@ -1,4 +1,4 @@
-"""Measures speed and memory, and prints each target with its figure. docs/performance.md has the method."""
+"""Measures speed and memory, and prints each target with its figure. bench/README.md has the method."""
 
 import argparse
 import json
@@ -56,7 +56,7 @@ class Targets:
             rows = json.loads(floor.output)["rows"]
             self.show(f"verify {lake.name}: {rows:,} rows, {lake.mebibytes():.0f} MiB", ours)
             ratio = ours.call_seconds / floor.seconds
-            self.judge("  within 1.3x of the floor", f"{ratio:.2f}x of {floor.seconds:.3f} s", ratio <= 1.3)
+            self.judge("  within 1.3x of a bare read", f"{ratio:.2f}x of {floor.seconds:.3f} s", ratio <= 1.3)
             self.judge_memory(lake, ours)
         for family in self.families:
             for smaller, larger in zip(family, family[1:], strict=False):
@@ -97,7 +97,7 @@ class Targets:
                 sys.exit(f"slatedb_scan and SlateDB's own reader disagree about the rows of {lake.name}")
             ratio = ours.call_seconds / floor.seconds
             self.judge(
-                f"slatedb_scan {lake.name}: within 1.3x of the floor",
+                f"slatedb_scan {lake.name}: within 1.3x of a bare read",
                 f"{ratio:.2f}x: {ours.seconds:.2f} s",
                 ratio <= 1.3,
             )

@@ -22,6 +22,7 @@ const MACROS: &[&str] = &[
     include_str!("../../sql/macros/statsd.sql"),
     include_str!("../../sql/macros/findings.sql"),
     include_str!("../../sql/macros/history.sql"),
+    include_str!("../../sql/macros/plan.sql"),
 ];
 
 /// Every macro takes these. Its file declares them as `$source_parameters` and passes them on as `$source`.
@@ -34,6 +35,9 @@ const SOURCE: [&str; 7] = [
     "metadata_schema",
     "checkpoint",
 ];
+
+/// Without `checkpoint`, since only the newest state can be repaired.
+const WRITABLE: &[&str] = SOURCE.split_at(SOURCE.len() - 1).0;
 
 /// Every macro that verifies takes these too, as `$checking_parameters`, and passes them on as `$checking`.
 const CHECKING: [&str; 6] = [
@@ -66,6 +70,7 @@ pub struct Macro {
 
 fn script() -> String {
     let macros = expand(&MACROS.concat(), "$source", &SOURCE);
+    let macros = expand(&macros, "$writable", WRITABLE);
     expand(&macros, "$checking", &CHECKING)
 }
 

@@ -28,6 +28,7 @@ pub static FUNCTION: Function = Function {
         ("stored_status", Text),
         ("serving_status", Text),
         ("left_out", List(&Text)),
+        ("storage", Text),
     ]),
     run,
 };
@@ -58,5 +59,6 @@ fn run(request: &Request, rows: &mut Rows) -> Result<()> {
         outcome.stored_status(),
         outcome.serving_status(),
         Cell::list(omissions),
+        &outcome.location,
     ])
 }

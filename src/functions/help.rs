@@ -30,9 +30,17 @@ const TASKS: &[(&str, &str)] = &[
     ("what is wrong?", "FROM rocklake_report();"),
     ("each finding", "FROM rocklake_doctor.findings();"),
     ("table history", "FROM rocklake_doctor.history('<table>');"),
-    ("table rows", "FROM rocklake_doctor.read('<table>');"),
-    ("take it back", "CALL rocklake_undo_repair('<repair_id>');"),
-    ("back up, move", "FROM rocklake_copy('<new catalog>');"),
+    ("read a table", "FROM rocklake_doctor.read('<table>');"),
+    ("see a repair", "FROM rocklake_doctor.plan();"),
+    (
+        "apply it",
+        "CALL rocklake_repair(repairs := 'all', confirm := true);",
+    ),
+    (
+        "copy, convert",
+        "CALL rocklake_copy('ducklake:copy.ducklake');",
+    ),
+    ("undo a repair", "CALL rocklake_undo_repair('<repair_id>');"),
     ("stray files", "FROM rocklake_sweep_orphans();"),
     (
         "accept faults",

@@ -48,6 +48,7 @@ pub static REPAIR: Function = Function {
             Parameter::new("files", Kind::Text),
             Parameter::new("register_files", Kind::TextList),
             Parameter::new("retire_files", Kind::TextList),
+            source::TABLES,
         ],
     ],
     columns: Columns::Fixed(COLUMNS),
@@ -79,7 +80,11 @@ pub static UNDO: Function = Function {
 };
 
 fn run(request: &Request, rows: &mut Rows) -> Result<()> {
-    let wanted = wanted(request.arguments)?;
+    let mut wanted = wanted(request.arguments)?;
+    if !source::table_names(request.arguments)?.is_empty() {
+        let opened = source::either(request)?.open(request.call)?;
+        wanted.tables = source::selected_tables(request.arguments, opened.lake())?;
+    }
     emit(
         &repair::repair(request.call, &source::source(request)?, &wanted)?,
         rows,

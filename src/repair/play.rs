@@ -105,7 +105,8 @@ impl<'a> Player<'a> {
                 if fix.appends_snapshot {
                     self.in_new_snapshot.push(task.origin.clone());
                     if finding.check.category == Category::Commits {
-                        self.mended_commits.push(finding.fingerprint());
+                        self.mended_commits
+                            .extend(finding.fingerprints_across_kinds());
                     }
                 }
             }
@@ -135,8 +136,12 @@ impl<'a> Player<'a> {
         self.removals.insert(table_id, earlier);
         if is_played {
             self.note_removals(task, table_id, found);
-            self.mended_commits
-                .extend(commit.mends.iter().map(|finding| finding.fingerprint()));
+            self.mended_commits.extend(
+                commit
+                    .mends
+                    .iter()
+                    .flat_map(|finding| finding.fingerprints_across_kinds()),
+            );
         } else if commit.removes_rows() {
             self.unsettled.insert(table_id);
         }

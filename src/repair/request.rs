@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use crate::checks::{FileDepth, Finding, Group, Options};
+use crate::lake::TableId;
 
 /// One fix can uncover the next. No chain of them is known to be longer than half of this.
 const MOST_ROUNDS: usize = 8;
@@ -17,6 +18,8 @@ pub struct Request {
     pub is_all: bool,
     /// `None` reads as deeply as the chosen repairs need.
     pub files: Option<FileDepth>,
+    /// `None` mends every table. Faults that belong to no table are mended either way.
+    pub tables: Option<BTreeSet<TableId>>,
     /// Paths, as they were typed.
     pub register_files: Vec<String>,
     pub retire_files: Vec<String>,
@@ -34,6 +37,7 @@ impl Default for Request {
             checks: BTreeSet::new(),
             is_all: false,
             files: None,
+            tables: None,
             register_files: Vec::new(),
             retire_files: Vec::new(),
             confirm: false,
@@ -73,6 +77,11 @@ impl Request {
             || is_one_lost_file
     }
 
+    pub fn selects(&self, table_id: Option<TableId>) -> bool {
+        let choice = self.tables.as_ref().zip(table_id);
+        choice.is_none_or(|(tables, id)| tables.contains(&id))
+    }
+
     pub fn names_files(&self) -> bool {
         !self.register_files.is_empty() || !self.retire_files.is_empty()
     }
@@ -80,7 +89,10 @@ impl Request {
     /// Whether it is among `errors_before` and `errors_after`. Only `all` takes on what the server answers wrongly.
     pub fn counts(&self, finding: &Finding) -> bool {
         let is_in_scope = self.is_all || !finding.is_about_serving();
-        finding.priority.is_error() && !finding.is_past() && is_in_scope
+        finding.priority.is_error()
+            && !finding.is_past()
+            && is_in_scope
+            && self.selects(finding.table_id)
     }
 
     /// How often the plan may be extended by a verify on top of its steps so far.

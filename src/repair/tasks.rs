@@ -72,7 +72,13 @@ pub(super) fn choose<'a>(
         ..Choice::default()
     };
     let mut chosen = Vec::new();
-    for finding in &round.outcome.findings {
+    let selects = |table_id| round.request.selects(table_id);
+    for finding in round
+        .outcome
+        .findings
+        .iter()
+        .filter(|own| selects(own.table_id))
+    {
         if subject_of(finding).is_some_and(|subject| decisions.tasks.contains_key(&subject)) {
             continue;
         }
@@ -123,13 +129,16 @@ pub(super) fn choose<'a>(
         }
     }
     choice.tasks.extend(commits.into_values());
-    choice.tasks.extend(serving_tasks(catalog, of_serving)?);
+    let of_serving = serving_tasks(catalog, of_serving)?.into_iter();
+    choice
+        .tasks
+        .extend(of_serving.filter(|task| selects(task.table_id)));
     if groups.contains(&Group::Statistics) && round.is_first {
         // Frozen bounds show only in the footers, so every table that a query can reach is read whatever was found.
         let retained = Lifetime::since(SnapshotId(catalog.header.floor));
         let is_retained = |table: &&Table| table.lifetime.intersect(retained).is_some();
         let tables = context.names.tables.iter().filter(is_retained);
-        to_rebuild.extend(tables.map(|table| table.id));
+        to_rebuild.extend(tables.map(|table| table.id).filter(|id| selects(Some(*id))));
     }
     for table_id in to_rebuild {
         choice.tasks.push(statistics_task(&context.names, table_id));

@@ -5,7 +5,7 @@ mod omissions;
 mod registry;
 mod selection;
 
-pub use baseline::{Baseline, PastRepair};
-pub use omissions::{omissions, outside_share};
+pub use baseline::{Baseline, CATALOG_ROLLED_BACK, PastRepair};
+pub use omissions::omissions;
 pub use registry::{AppliesTo, Registered, list_checks_of_other_kinds, registry};
 pub use selection::choose_checks;

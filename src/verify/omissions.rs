@@ -45,7 +45,7 @@ fn unchecked_rollback(outcome: &Outcome, options: &Options) -> Option<String> {
     was_expected.then(|| format!("A rollback cannot be ruled out: {reason}."))
 }
 
-pub fn outside_share(outcome: &Outcome, options: &Options) -> Option<String> {
+fn outside_share(outcome: &Outcome, options: &Options) -> Option<String> {
     let since = options
         .share
         .since

@@ -1,5 +1,6 @@
 import os
 
+import installed
 import plain_lakes
 import postgres_server
 import pytest
@@ -39,6 +40,12 @@ def real(db, tmp_path):
         return support.use(db, support.unpack(name, tmp_path), data, support.key_of(name))
 
     return unpack_and_use
+
+
+@pytest.fixture(scope="session")
+def program(tmp_path_factory):
+    """The rocklake-doctor command, installed from the wheel."""
+    return installed.command(tmp_path_factory.mktemp("command"))
 
 
 @pytest.fixture(scope="session")

@@ -32,3 +32,16 @@ def python(code, site, directory):
     """The output of a program that can import what is in `site`."""
     options = {"cwd": directory, "env": {**os.environ, "PYTHONPATH": str(site)}, "text": True}
     return subprocess.run([sys.executable, "-c", code], check=True, stdout=subprocess.PIPE, **options).stdout
+
+
+def command(directory):
+    """Installs the wheel, and returns a program that starts its `rocklake-doctor` from anywhere."""
+    build = [sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", directory]
+    variables = {**os.environ, "ROCKLAKE_DOCTOR_EXTENSION": str(support.EXTENSION)}
+    subprocess.run(build, cwd=support.ROOT, env=variables, check=True, capture_output=True)
+    (wheel,) = directory.glob("*.whl")
+    site = pip_install(wheel, directory / "site")
+    program = directory / "rocklake-doctor"
+    program.write_text(f'#!/bin/sh\nPYTHONPATH="{site}" exec "{site}/bin/rocklake-doctor" "$@"\n')
+    program.chmod(0o755)
+    return program

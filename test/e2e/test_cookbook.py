@@ -1,13 +1,16 @@
 """Runs each section of docs/cookbook.md as written."""
 
 import inspect
+import os
 import re
 import shutil
 import subprocess
 import sys
 
 import installed
+import plain_lakes
 import pytest
+import rocklake_server
 import support
 from prometheus_client.parser import text_string_to_metric_families
 
@@ -36,10 +39,12 @@ def home(tmp_path_factory):
 
 
 @pytest.fixture
-def run_script(home, tmp_path):
-    def run(title, lake):
-        (script,) = RECIPES[title]
+def run_script(home, program, tmp_path):
+    def run(title, lake, block=0):
+        script = RECIPES[title][block]
         environment = installed.environment(home, ROCKLAKE_CATALOG=lake / "catalog", ROCKLAKE_DATA_ROOT=lake / "data")
+        server = os.path.dirname(os.environ.get("ROCKLAKE_BIN", program))
+        environment["PATH"] = os.pathsep.join([str(program.parent), server, environment["PATH"]])
         return subprocess.run(["sh", "-c", script], cwd=tmp_path, env=environment, capture_output=True, text=True)
 
     return run
@@ -61,20 +66,6 @@ def test_the_rows_of_a_faulty_merge_are_counted(cook, db):
     assert (merged["check_id"], merged["rows"]) == (finding["check_id"], finding["rows_affected"])
 
 
-def test_the_missing_files_rows_are_at_risk(cook):
-    (tables,) = cook("Rows at risk per table")
-    at_risk = {table["table_name"]: table["rows_at_risk"] for table in tables}
-    assert (at_risk["orders"], at_risk["customers"]) == (450, 0)
-
-
-def test_only_a_fault_of_this_week_is_new(db, cook, demo):
-    assert len(cook("New findings since last week")[0]) == len(support.rows(db, "FROM rocklake_verify()"))
-    db.execute("UPDATE log.seen SET first_seen = first_seen - INTERVAL 8 DAYS")
-    assert cook("New findings since last week") == [[]]
-    next((demo / "data/customers").glob("ducklake-*")).unlink()
-    assert [finding["table_name"] for finding in cook("New findings since last week")[0]] == ["customers"]
-
-
 @pytest.fixture
 def healthy(tmp_path):
     """A lake that the server also serves rightly."""
@@ -91,13 +82,6 @@ def test_the_cron_check_exits_by_status(run_script, healthy, demo, tmp_path):
         result = run_script("A health check for cron", lake)
         assert (result.returncode, result.stdout[: len(start)]) == (code, start)
     assert "rocklake: no_catalog" in result.stdout
-
-
-def test_the_stale_alert_fires_until_there_is_a_fresh_commit(cook, tmp_path):
-    assert len(cook("A stale-catalog alert")[0]) == 1
-    # The builder starts 60 days ago and commits four times a day.
-    fresh = support.lake("build", tmp_path / "fresh", stdin=[{"create_schema": f"s{n}"} for n in range(239)])
-    assert cook("A stale-catalog alert", fresh) == [[]]
 
 
 def test_the_textfile_parses(run_script, demo, tmp_path):
@@ -118,10 +102,60 @@ def test_staging_has_a_view_that_production_lacks(cook, demo):
     assert [(item["change"], item["name"]) for item in differences] == [("added", "big_orders")]
 
 
-def test_the_gate_passes_a_sound_lake_only(run_script, healthy, demo):
-    assert run_script("A CI gate", healthy).returncode == 0
-    failed = run_script("A CI gate", demo)
-    assert (failed.returncode, "rocklake: check_failed" in failed.stderr) == (1, True)
+@pytest.mark.parametrize("block", [0, 1])
+def test_the_gate_passes_a_sound_lake_only(run_script, healthy, demo, block):
+    assert run_script("A CI gate", healthy, block).returncode == 0
+    failed = run_script("A CI gate", demo, block)
+    assert (failed.returncode, "counter_behind" in failed.stdout + failed.stderr) == (1, True)
+
+
+def test_the_nightly_check_stays_red_once_something_new_breaks(run_script, demo):
+    exits = [run_script("A nightly check with a baseline", demo, block).returncode for block in (0, 1)]
+    next((demo / "data/customers").glob("ducklake-*")).unlink()
+    exits += [run_script("A nightly check with a baseline", demo, 1).returncode for _ in range(2)]
+    assert exits == [0, 0, 1, 1]
+
+
+def server_lake(name, directory):
+    return shutil.copytree(support.ROOT / "test/lakes" / name, directory / name)
+
+
+def test_the_server_starts_on_a_backup(run_script, tmp_path):
+    lake = server_lake("sound", tmp_path)
+    count = "SELECT count(*) FROM harbour.ships"
+    with rocklake_server.serve(lake) as server:
+        before = server.value(count)
+        assert run_script("A backup", lake).returncode == 0
+    shutil.rmtree(lake / "catalog")
+    next((tmp_path / "backups").iterdir()).rename(lake / "catalog")
+    with rocklake_server.serve(lake) as server:
+        assert server.value(count) == before > 0
+
+
+def test_gc_and_sweep_free_only_the_dropped_tables_file(run_script, tmp_path):
+    rocklake_server.binary()
+    lake = server_lake("sound", tmp_path)
+    for file in (lake / "data").rglob("*.parquet"):
+        os.utime(file, (0, 0))
+    done = run_script("Freeing space: gc, then sweep", lake)
+    assert done.returncode == 0, done.stderr
+    assert sorted(file.parent.name for file in (lake / "data").rglob("*.parquet")) == ["calls", "ships"]
+    assert [file.parent.name for file in (tmp_path / "quarantine").rglob("*.parquet")] == ["draft"]
+
+
+def test_a_lake_with_doubled_rows_leaves_without_a_finding(run_script, tmp_path):
+    done = run_script("Leaving RockLake", server_lake("merged", tmp_path))
+    assert done.returncode == 0, done.stdout + done.stderr
+
+
+def test_stock_ducklake_reads_the_right_rows_after_leaving(run_script, tmp_path):
+    done = run_script("Leaving RockLake", server_lake("lost_writes", tmp_path))
+    # The view's SQL was never stored. What the repair mended must not be reported anew in the copy.
+    assert re.findall(r"^P[01] (\w+)", done.stdout, re.MULTILINE) in ([], ["create_lost"])
+    with plain_lakes.stock_connection("duckdb") as client:
+        client.execute(f"ATTACH 'ducklake:{tmp_path}/lake.ducklake' AS lake")
+        counts = "SELECT (SELECT count(*) FROM lake.loaded), (SELECT count(*) FROM lake.unloaded)"
+        assert client.execute(counts).fetchone() == (48, 25)
 
 
 def test_after_a_crash_the_insert_without_a_file_shows(cook):

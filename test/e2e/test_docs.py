@@ -38,3 +38,9 @@ def test_every_query_in_a_table_runs(db, demo, page):
     for query in queries:
         writes_or_fails = any(word in query for word in ("confirm", "apply", "fail_on"))
         rows(db, f"DESCRIBE FROM {query.split(maxsplit=1)[1]}" if writes_or_fails else query)
+
+
+def test_the_defects_name_checks_that_exist(db):
+    named = set(re.findall(r"`([a-z]+(?:_[a-z]+)+)`", (ROOT / "docs/rocklake-defects.md").read_text()))
+    unknown = named - {check["check_id"] for check in rows(db, "FROM rocklake_checks()")}
+    assert unknown == {"ducklake_merge_adjacent_files"}

@@ -139,6 +139,9 @@ def test_pip_builds_and_installs_from_a_git_url(tmp_path, demo, findings):
     finally:
         shutil.rmtree(target)
     assert installed.python(CONNECT, site, demo) == findings
+    command = [site / "bin/rocklake-doctor", "diagnose", "--catalog", "catalog"]
+    done = subprocess.run(command, cwd=demo, env={**os.environ, "PYTHONPATH": str(site)}, capture_output=True)
+    assert done.returncode == 1 and b"P0 counter_behind" in done.stdout
 
 
 def test_the_community_files_describe_this_build(db):

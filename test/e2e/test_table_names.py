@@ -1,9 +1,10 @@
 """`tables :=` and the other spellings that every function accepts."""
 
 import os
+import shutil
 
 import pytest
-from support import failure, row, rows, tree
+from support import ROOT, failure, row, rows, tree, use
 
 TABLES = "SELECT list(DISTINCT table_id ORDER BY table_id) AS ids FROM rocklake_table('ducklake_table', tables := ?)"
 
@@ -100,3 +101,14 @@ def test_a_sweep_takes_confirm(db, healthy):
     os.utime(stray, (0, 0))
     rows(db, "CALL rocklake_sweep_orphans(confirm := true)")
     assert not stray.exists()
+
+
+def test_a_repair_changes_only_the_named_tables(db, tmp_path):
+    use(db, shutil.copytree(ROOT / "test/lakes/lost_writes", tmp_path / "lake"), serving=True)
+    of_other = "SELECT check_id, message FROM rocklake_verify(tables := 'loaded') WHERE table_id IS NOT NULL"
+    before = rows(db, of_other)
+    assert "Did you mean main.unloaded" in failure(db, "FROM rocklake_repair(tables := 'unloded')")
+    applied = rows(db, "CALL rocklake_repair(repairs := 'all', tables := 'Unloaded', confirm := true)")
+    assert applied[0]["errors_after"] == 0
+    assert row(db, "SELECT count(*) AS n FROM rocklake_doctor.read('unloaded')") == {"n": 25}
+    assert rows(db, of_other) == before and "delete_lost" in str(before)

@@ -203,6 +203,7 @@ def test_diagnose_counts_gaps_in_the_index_and_the_snapshots(db, healthy):
     edit(healthy / "catalog", {each["raw_key"]: None for each in gone})
     found = row(db, "FROM rocklake_diagnose()")
     assert [finding["check_id"] for finding in found.pop("findings")] == ["file_index_missing", "snapshot_gap"]
+    assert found.pop("storage") == str(healthy / "catalog")
     assert list(found.values()) == [
         1,
         1,

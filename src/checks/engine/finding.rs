@@ -274,6 +274,15 @@ impl Finding {
         matches!(self.manual_advice, Cow::Owned(_))
     }
 
+    /// Its own, and the one that it has in a copy of the catalog that has no keys.
+    pub fn fingerprints_across_kinds(&self) -> Vec<String> {
+        let mut keyless = self.clone();
+        keyless.key = None;
+        let mut fingerprints = vec![self.fingerprint(), keyless.fingerprint()];
+        fingerprints.dedup();
+        fingerprints
+    }
+
     /// The same in every run and release, wherever the lake is mounted: repairs store it.
     pub fn fingerprint(&self) -> String {
         let mut hasher = Xxh3::new();

@@ -101,7 +101,8 @@ impl<'a> Report<'a> {
             .row
             .as_ref()
             .and_then(|row| self.scope.dialect.key_of(row));
-        changes.mended_at(&keyed.fingerprint())
+        let fingerprints = keyed.fingerprints_across_kinds();
+        fingerprints.iter().find_map(|own| changes.mended_at(own))
     }
 
     /// Runs one function of a check, which returns how many rows it looked at.

@@ -7,7 +7,7 @@ mod saved;
 
 pub use format::Baseline;
 pub use known::PastRepair;
-pub(super) use lineage::CATALOG_ROLLED_BACK;
+pub use lineage::CATALOG_ROLLED_BACK;
 
 use crate::checks::{Options, Outcome};
 use crate::error::Result;
