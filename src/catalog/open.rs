@@ -6,8 +6,8 @@ use crate::error::{Error, Result};
 use crate::files::DataRoot;
 use crate::lake::SnapshotChoice;
 use crate::store::{
-    Call, Damage, Database, EncryptionKey, KeyRange, Location, Manifest, Moment, OnDamage, Overlay,
-    Row, StorageOptions, Store,
+    Call, Damage, Database, EncryptionKey, KeyRange, Location, Loss, Manifest, Moment, OnDamage,
+    Overlay, Row, Salvaged, StorageOptions, Store,
 };
 
 /// How many rows may be looked at to recognise a catalog that lacks its format key.
@@ -80,6 +80,28 @@ impl Catalog {
     /// Damage to storage is recorded.
     pub fn open_despite_damage(call: &Call, source: &Source) -> Result<Opening> {
         Self::open_with(call, source, OnDamage::Record)
+    }
+
+    /// Reads damaged storage as far as it goes. Also returns the damage, and the writes that it has cost.
+    pub fn salvage(call: &Call, source: &Source) -> Result<(Self, Vec<Damage>, Vec<Loss>)> {
+        if source.moment != Moment::Newest {
+            return Err(Error::BadArgument(
+                "salvage reads all that is on storage, and checkpoint one state of it. Give one."
+                    .into(),
+            ));
+        }
+        let Salvaged {
+            database,
+            damage,
+            losses,
+        } = Salvaged::open(&source.locate(call)?, source.key.as_ref())?;
+        if !damage.is_empty() && database.scan(KeyRange::all())?.peek()?.is_none() {
+            return Err(Error::Damaged(format!(
+                "no row of {} is left in any file. Restore a backup, or make a new catalog with rocklake_rebuild().",
+                source.location
+            )));
+        }
+        Ok((Self::recognise(database, source)?, damage, losses))
     }
 
     fn open_with(call: &Call, source: &Source, on_damage: OnDamage) -> Result<Opening> {

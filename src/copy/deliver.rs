@@ -21,6 +21,8 @@ pub struct Request {
     pub repairs: Option<repair::Request>,
     /// How deeply the check of the new catalog reads its files.
     pub files: Option<FileDepth>,
+    /// Reads a RockLake source with damaged storage as far as it goes.
+    pub salvage: bool,
     pub confirm: bool,
     pub plan_id: Option<String>,
 }

@@ -17,6 +17,7 @@ mod outlet;
 mod place;
 mod rebuild;
 mod run;
+mod salvage;
 mod sql_row;
 mod statistics;
 mod to_ducklake;

@@ -3,6 +3,7 @@
 use super::deliver::{Draft, Outline, Report, Request, deliver};
 use super::ledger::Remark;
 use super::place::Place;
+use super::salvage::Doubts;
 use super::{backup, from_ducklake, from_rocklake, verdict};
 use crate::catalog::Catalog;
 use crate::catalog::entities::{COLUMN, Column};
@@ -15,7 +16,27 @@ const SHARED_FILES: &str = "Two catalogs then name the same data files. Write th
 
 pub fn copy(call: &Call, source: &Place, target: Place, request: &Request) -> Result<Report> {
     let mut report = match source {
-        Place::RockLake(source) => copy_rocklake(Catalog::open(call, source)?, target, request)?,
+        Place::RockLake(source) if request.salvage => {
+            let (catalog, damage, losses) = Catalog::salvage(call, source)?;
+            let doubts = Doubts::of(&catalog, damage, losses)?;
+            let mut request = request.clone();
+            if let Some(repairs) = request.repairs.as_mut().filter(|own| own.is_all) {
+                repairs.register_files.extend(doubts.lost_files());
+            }
+            let mut report = copy_rocklake(catalog, target, &request)?;
+            doubts.tell(&mut report.ledger);
+            report
+        }
+        Place::RockLake(source) => {
+            let copied =
+                Catalog::open(call, source).and_then(|own| copy_rocklake(own, target, request));
+            copied.map_err(|error| match error {
+                Error::Damaged(_) => {
+                    error.noting("With salvage := true, rocklake_copy takes what is left.")
+                }
+                other => other,
+            })?
+        }
         Place::DuckLake(source) => copy_ducklake(Metadata::open(call, source)?, target, request)?,
     };
     if !request.confirm {
@@ -49,7 +70,12 @@ fn copy_rocklake(catalog: Catalog, target: Place, request: &Request) -> Result<R
         has_new_types |= is_new_type(&column.data_type);
     })?;
     let outline = Outline {
-        state: format!("{} {}", catalog.location(), catalog.database.durable_seq()),
+        state: format!(
+            "{} {} {}",
+            catalog.location(),
+            catalog.database.durable_seq(),
+            catalog.header.latest
+        ),
         has_new_types,
     };
     deliver(

@@ -5,10 +5,12 @@ use std::collections::{BTreeMap, HashSet};
 use super::deliver::Request;
 use super::ledger::{Ledger, Remark};
 use super::place::Place;
+use crate::catalog::Catalog;
 use crate::checks::engine::Input;
 use crate::checks::{Finding, Options};
 use crate::error::{Error, Result};
 use crate::repair;
+use crate::rocklake;
 use crate::store::Call;
 use crate::verify;
 
@@ -17,9 +19,14 @@ const MOST_CHECKED_STATISTICS: u64 = 1_000_000;
 
 /// For a plan, which has only the source to go by.
 pub fn foresee(call: &Call, source: &Place, request: &Request, ledger: &mut Ledger) -> Result<()> {
-    let findings = source
-        .verify(call, &options(source, request, ledger))?
-        .findings;
+    let options = options(source, request, ledger);
+    let outcome = match source {
+        Place::RockLake(source) if request.salvage => {
+            rocklake::verify_open(&Catalog::salvage(call, source)?.0, &options)?
+        }
+        _ => source.verify(call, &options)?,
+    };
+    let findings = outcome.findings;
     let is_chosen = |finding: &&Finding| {
         let repairs = request.repairs.as_ref();
         repairs.is_some_and(|repairs| repairs.chooses(finding))

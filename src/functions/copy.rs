@@ -50,7 +50,10 @@ pub static COPY: Function = Function {
         STORAGE,
         CHECKPOINT,
         TARGET,
-        &[Parameter::new("repairs", Kind::TextList)],
+        &[
+            Parameter::new("repairs", Kind::TextList),
+            Parameter::new("salvage", Kind::Bool),
+        ],
     ],
     columns: Columns::Fixed(COLUMNS),
     run: run_copy,
@@ -98,6 +101,7 @@ fn wanted(request: &Request) -> Result<copy::Request> {
     Ok(copy::Request {
         repairs: None,
         files: arguments.choice("files", FILE_DEPTHS)?,
+        salvage: arguments.flag("salvage"),
         confirm: arguments.flag("confirm"),
         plan_id: arguments
             .text("plan_id")

@@ -41,6 +41,10 @@ const TASKS: &[(&str, &str)] = &[
         "CALL rocklake_copy('ducklake:copy.ducklake');",
     ),
     ("undo a repair", "CALL rocklake_undo_repair('<repair_id>');"),
+    (
+        "salvage",
+        "FROM rocklake_copy('<new catalog>', salvage := true);",
+    ),
     ("stray files", "FROM rocklake_sweep_orphans();"),
     (
         "accept faults",

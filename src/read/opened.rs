@@ -191,7 +191,7 @@ impl<'a> Finder<'a> {
         match read_vector(&self.store, target)? {
             Ok(positions) if positions.count() == row.delete_count => Ok(positions.runs().to_vec()),
             Ok(positions) => Err(self.miscounted(&location, positions.count(), row.delete_count)),
-            Err(DataFault::Damaged(problem)) => Err(self.bad_file(&location, &problem)),
+            Err(DataFault::Damaged(problem)) => Err(self.bad_file(&location, problem)),
             Err(_) => Err(self.table.unsupported(
                 format!("its deletion vector {location} is too large, or of a later format"),
                 "Read it through DuckLake.",

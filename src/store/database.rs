@@ -48,7 +48,8 @@ pub struct Database {
     pub replayed: Vec<WalFile>,
     /// Only [`Database::open_any`] has doubts. The caller must pass them on with the rows.
     pub wal_doubt: Option<WalDoubt>,
-    /// It is the state of a checkpoint or of a chosen manifest, which no writer overtakes.
+    /// It is the state of a checkpoint or of a chosen manifest. No writer overtakes it, and the lake may have
+    /// files that it does not name.
     pub is_earlier: bool,
 }
 

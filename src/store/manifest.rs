@@ -124,6 +124,31 @@ impl Manifest {
         Ok(manifest.ok_or_else(|| "does not decode".into()))
     }
 
+    /// That of a new database, for rows that no manifest on storage describes. SlateDB makes it in memory.
+    pub(super) async fn blank() -> Result<Self> {
+        let scratch = Arc::new(InMemory::new());
+        let database = slatedb::Db::open("db", scratch.clone()).await;
+        let closed = database
+            .map_err(|cause| Error::internal(cause))?
+            .close()
+            .await;
+        closed.map_err(|cause| Error::internal(cause))?;
+        let made = async {
+            let path = Path::from(format!("db/manifest/{:020}.manifest", 1));
+            let stored = scratch.get(&path).await.ok()?;
+            let object = stored.meta.clone();
+            let bytes = stored.bytes().await.ok()?;
+            Some(Self {
+                content: decode(bytes.clone(), 1).await?,
+                format: 1,
+                object,
+                bytes,
+            })
+        };
+        made.await
+            .ok_or_else(|| Error::internal("SlateDB made no first manifest"))
+    }
+
     pub(super) fn name(&self) -> &str {
         self.object.location.filename().unwrap_or_default()
     }

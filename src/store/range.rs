@@ -33,6 +33,14 @@ impl KeyRange {
         }
     }
 
+    /// Both keys are in it. `None` leaves that side open.
+    pub fn between(first: Option<&[u8]>, last: Option<&[u8]>) -> Self {
+        Self {
+            start: first.unwrap_or_default().to_vec(),
+            end: last.map(successor),
+        }
+    }
+
     pub fn from_bounds<K: AsRef<[u8]>>(bounds: &impl RangeBounds<K>) -> Self {
         let start = match bounds.start_bound() {
             Bound::Included(key) => key.as_ref().to_vec(),

@@ -93,6 +93,7 @@ impl<'db> RunCursor<'db> {
                 Some(true) if file.at_edge && file.range.ends_at_or_before(self.block.key()) => {
                     self.next_file()?
                 }
+                Some(true) if self.block.version.seq < file.sst.first_seq => {}
                 Some(true) => return Ok(true),
                 Some(false) if file.load_next_block(&mut self.block)? => {}
                 Some(false) => self.next_file()?,

@@ -26,6 +26,8 @@ pub struct Sst {
     pub info: SsTableInfo,
     /// The id of its sorted run, or `None` in level 0.
     pub sorted_run: Option<u32>,
+    /// Older versions do not count. Only a salvage sets it.
+    pub(super) first_seq: u64,
     opened: Mutex<Result<Weak<OpenSst>>>,
 }
 
@@ -59,11 +61,8 @@ impl Sst {
         size: Option<u64>,
         sorted_run: Option<u32>,
     ) -> Self {
-        use std::ops::Bound::{Included, Unbounded};
         let info = view.sst.info.clone();
-        let bound = |key: &Option<Bytes>| key.clone().map_or(Unbounded, Included);
-        let mut keys =
-            KeyRange::from_bounds::<Bytes>(&(bound(&info.first_entry), bound(&info.last_entry)));
+        let mut keys = KeyRange::between(info.first_entry.as_deref(), info.last_entry.as_deref());
         if let Some(visible) = view.visible_range() {
             keys = keys.intersect(&KeyRange::from_bounds(&visible));
         }
@@ -73,6 +72,26 @@ impl Sst {
             keys,
             info,
             sorted_run,
+            first_seq: 0,
+            opened: Mutex::new(Ok(Weak::new())),
+        }
+    }
+
+    /// A part of a file that describes itself.
+    pub(super) fn slice(
+        path: Path,
+        size: u64,
+        layout: &Layout,
+        keys: &KeyRange,
+        first_seq: u64,
+    ) -> Self {
+        Self {
+            path,
+            size: Some(size),
+            keys: layout.keys().intersect(keys),
+            info: layout.info(),
+            sorted_run: None,
+            first_seq,
             opened: Mutex::new(Ok(Weak::new())),
         }
     }

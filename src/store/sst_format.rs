@@ -11,7 +11,7 @@ use slatedb::manifest::SsTableInfo;
 
 use super::flatbuffer::Table;
 use super::index::Index;
-use super::{EncryptionKey, Sealing};
+use super::{EncryptionKey, KeyRange, Sealing};
 
 const FOOTER_BYTES: usize = 10;
 /// No byte of Snappy or LZ4 stands for more bytes than this.
@@ -45,6 +45,17 @@ impl Tail {
 }
 
 impl Layout {
+    /// How RockLake stores blocks, for a file that no longer says.
+    pub const ROCKLAKE: Self = Self {
+        format: 2,
+        first_key: None,
+        last_key: None,
+        filter: 0..0,
+        index: 0..0,
+        statistics: 0..0,
+        codec: None,
+    };
+
     pub fn read(tail: &Tail) -> Result<Self, String> {
         let cut = || "is cut short or overwritten: it does not end in an SST footer".to_owned();
         let (body, &[a, b, c, d, e, f, g, h, high, low]) = tail
@@ -102,6 +113,41 @@ impl Layout {
             && self.codec == copy.compression_codec
             && self.first_key == copy.first_entry
             && (copy.last_entry.is_none() || self.last_key == copy.last_entry)
+    }
+
+    /// The format is the one part of a file that has no checksum.
+    pub fn is_like_rocklakes(&self) -> bool {
+        (self.format, self.codec) == (Self::ROCKLAKE.format, Self::ROCKLAKE.codec)
+    }
+
+    /// The copy that a manifest would have.
+    pub fn info(&self) -> SsTableInfo {
+        let len = |section: &Range<u64>| section.end - section.start;
+        SsTableInfo {
+            first_entry: self.first_key.clone(),
+            last_entry: self.last_key.clone(),
+            index_offset: self.index.start,
+            index_len: len(&self.index),
+            filter_offset: self.filter.start,
+            filter_len: len(&self.filter),
+            stats_offset: self.statistics.start,
+            stats_len: len(&self.statistics),
+            compression_codec: self.codec,
+            ..SsTableInfo::default()
+        }
+    }
+
+    pub fn keys(&self) -> KeyRange {
+        KeyRange::between(self.first_key.as_deref(), self.last_key.as_deref())
+    }
+
+    /// Whether the filter and the statistics pass their checksums.
+    pub fn has_sound_extras(&self, file: &Tail) -> bool {
+        let is_sound = |section: &&Range<u64>| file.slice(section).and_then(checked).is_some();
+        let sections = [&self.filter, &self.statistics];
+        sections
+            .iter()
+            .all(|section| section.is_empty() || is_sound(section))
     }
 
     pub fn data_end(&self) -> u64 {

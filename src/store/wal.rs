@@ -158,6 +158,19 @@ impl Memtable {
         self.arena.extend_from_slice(row.times());
     }
 
+    /// Keeps the rows that pass a test of their file, key and sequence number, and makes the table ready for scans.
+    pub fn retain(&mut self, is_wanted: impl Fn(&Path, &[u8], u64) -> bool) {
+        self.entries.retain(|entry| {
+            let key = &self.arena[entry.start..][..entry.key_len as usize];
+            is_wanted(
+                object_at(&self.objects, entry.start),
+                key,
+                entry.version.seq,
+            )
+        });
+        self.seal(usize::MAX);
+    }
+
     /// Keeps the first `rows` rows, in key order with the newest version first.
     fn seal(&mut self, rows: usize) {
         self.entries.truncate(rows);
@@ -423,7 +436,7 @@ async fn settled_listing(
 }
 
 /// The manifest may count one file that was still being uploaded. RockLake always has a WAL, which starts with a fence.
-fn promised_last_id(manifest: &Manifest, writer: Writer) -> u64 {
+pub(super) fn promised_last_id(manifest: &Manifest, writer: Writer) -> u64 {
     let has_fence =
         writer == Writer::RockLake && manifest.format == 1 && manifest.content.writer_epoch() > 0;
     let counted = manifest.content.next_wal_sst_id().saturating_sub(2);

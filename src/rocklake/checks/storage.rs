@@ -21,7 +21,8 @@ pub static RULES: &[OwnRule] = &[
 ];
 
 const STORAGE: Check = Check {
-    advice: "Do not start or restart the server: it would write past the damage. Restore the object from a backup or from the bucket's versions.",
+    advice: "Do not start or restart the server: it would write past the damage. Restore the object from a backup or from the bucket's versions. \
+        Failing that, save what is left with CALL rocklake_copy('<an empty place>', salvage := true, repairs := ['all'], confirm := true).",
     stands_alone: true,
     ..Check::in_category(Category::Storage)
 };

@@ -1,0 +1,145 @@
+//! Every manifest, SST and WAL file on storage, in use or not, with what each still holds.
+
+use std::collections::BTreeMap;
+
+use bytes::Bytes;
+use futures::{StreamExt, TryStreamExt};
+use object_store::path::Path;
+
+use super::contents::Contents;
+use crate::error::{Error, Result};
+use crate::store::wal::Memtable;
+use crate::store::{
+    Damage, DamageKind, EncryptionKey, KeyRange, Manifest, Sealing, Store, WalFile,
+};
+
+const CONCURRENT_SMALL_FILES: usize = 32;
+
+pub struct StoredFile {
+    pub path: Path,
+    pub size: u64,
+    pub contents: Contents,
+}
+
+pub struct Stock {
+    /// Those that decode and that nothing contradicts, the oldest first.
+    pub manifests: Vec<Manifest>,
+    pub sst_directory: Path,
+    pub ssts: BTreeMap<Path, StoredFile>,
+    pub wal: BTreeMap<u64, StoredFile>,
+    /// The rows of the WAL, and those of the SSTs that the usual reader cannot take.
+    pub loose_rows: Memtable,
+    pub sealing: Sealing,
+}
+
+impl Stock {
+    /// `damage` is what the usual read has met.
+    pub fn take(store: &Store, key: Option<&EncryptionKey>, damage: &[Damage]) -> Result<Self> {
+        let call = store.call();
+        let mut stock = Self {
+            manifests: trusted_manifests(store, damage)?,
+            sst_directory: store.directory("compacted"),
+            ssts: BTreeMap::new(),
+            wal: BTreeMap::new(),
+            loose_rows: Memtable::default(),
+            sealing: Sealing::Plain,
+        };
+        for object in call.wait(store.list(&stock.sst_directory))? {
+            let path = object.location;
+            if path.extension() == Some("sst")
+                && let Some(bytes) = call.wait(store.get(&path, None))?
+            {
+                let file = stock.read(path.clone(), &bytes, key, |own| !own.is_perfect);
+                stock.ssts.insert(path, file);
+            }
+        }
+        let listed = call.wait(WalFile::list(store))?;
+        let fetches = listed.into_iter().map(|file| async move {
+            let bytes = store.get(&file.object.location, None).await?;
+            Ok::<_, Error>((file, bytes))
+        });
+        let mut fetched = futures::stream::iter(fetches).buffered(CONCURRENT_SMALL_FILES);
+        while let Some((file, bytes)) = call.wait(fetched.try_next())? {
+            // A part of a file may be a part of a commit, so a file counts whole or not at all.
+            let is_whole = |own: &Contents| own.holes.is_empty();
+            let read = stock.read(
+                file.object.location,
+                &bytes.unwrap_or_default(),
+                key,
+                is_whole,
+            );
+            stock.wal.insert(file.id, read);
+        }
+        stock.settle_sealing(store, key)?;
+        Ok(stock)
+    }
+
+    pub fn whole_ssts(&self) -> impl Iterator<Item = &StoredFile> {
+        self.ssts.values().filter(|sst| sst.contents.is_perfect)
+    }
+
+    fn read(
+        &mut self,
+        path: Path,
+        bytes: &Bytes,
+        key: Option<&EncryptionKey>,
+        keeps_rows: impl Fn(&Contents) -> bool,
+    ) -> StoredFile {
+        let contents = Contents::of(bytes, key);
+        if keeps_rows(&contents) {
+            self.loose_rows.begin_object(path.clone());
+            contents.each_row(bytes, key, |row| self.loose_rows.push(row));
+        }
+        StoredFile {
+            path,
+            size: bytes.len() as u64,
+            contents,
+        }
+    }
+
+    /// A command that lacked the key may have left plain rows in an encrypted database. They are not the server's.
+    fn settle_sealing(&mut self, store: &Store, key: Option<&EncryptionKey>) -> Result<()> {
+        let has = |sealing| {
+            let mut all = self.ssts.values().chain(self.wal.values());
+            all.any(|file| file.contents.has_rows() && file.contents.sealing == Some(sealing))
+        };
+        if has(Sealing::Encrypted) {
+            self.sealing = Sealing::Encrypted;
+        } else if has(Sealing::UnknownKey) && (!has(Sealing::Plain) || key.is_some()) {
+            return Err(Error::Encrypted(format!(
+                "{} has files that need another key. Pass the encryption_key that the server was started with.",
+                store.root()
+            )));
+        }
+        let mut foreign = Vec::new();
+        for file in self.ssts.values_mut().chain(self.wal.values_mut()) {
+            let contents = &mut file.contents;
+            if contents.has_rows() && contents.sealing != Some(self.sealing) {
+                contents.is_perfect = false;
+                contents.holes = vec![KeyRange::all()];
+                contents.seqs = None;
+                foreign.push(file.path.clone());
+            }
+        }
+        if !foreign.is_empty() {
+            self.loose_rows
+                .retain(|object, _, _| !foreign.contains(object));
+        }
+        Ok(())
+    }
+}
+
+fn trusted_manifests(store: &Store, damage: &[Damage]) -> Result<Vec<Manifest>> {
+    let call = store.call();
+    let mut files = call.wait(Manifest::list(store))?;
+    files.retain(|file| {
+        !damage.iter().any(|fault| {
+            fault.kind == DamageKind::ManifestUnreadable
+                && *fault.object.path() == file.object.location
+        })
+    });
+    let read = call.parallel_on(CONCURRENT_SMALL_FILES, &files, |file| {
+        call.wait(Manifest::read(store, file))
+    })?;
+    Ok(read.into_iter().flatten().collect())
+}
