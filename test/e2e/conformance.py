@@ -37,6 +37,7 @@ def score_workloads(pool, seeds):
     print(f"\n| {sum(verdicts.is_judged for verdicts in results)} workloads | Count |\n|---|---|")
     print(f"| Tables with a wrong answer | {sum(verdicts.wrong_tables for verdicts in results)} |")
     print(f"| Of those, without a P0 | {missed} |")
+    print(f"| Also without a P0, after a delete that left no trace | {sum(each.without_trace for each in results)} |")
     print(f"| Lakes with every answer right | {sum(verdicts.right_lakes for verdicts in results)} |")
     print(f"| Of those, with a P0 about the next commit | {sum(bool(each.unproven) for each in results) - alarms} |")
     print(f"| Of those, with any other P0 | {alarms} |")
@@ -44,9 +45,9 @@ def score_workloads(pool, seeds):
         if (repair := verdicts.repair) and not repair.is_right:
             spoiled = [f"made wrong: {query}" for query in repair.spoiled]
             print(f"Workload {seed} is not cured:", *verdicts.log, *repair.left, *spoiled, sep="\n  ")
-    # RockLake removes no file and no inlined row in these workloads.
     repairs = [verdicts.repair for verdicts in results if verdicts.repair]
-    is_harmless = conformance_repair.score("workloads", repairs, repairs)
+    recoverable = [each.repair for each in results if each.repair and not each.has_unrecorded_delete]
+    is_harmless = conformance_repair.score("workloads", repairs, recoverable)
     return missed == alarms == 0 and is_harmless
 
 

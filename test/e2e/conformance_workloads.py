@@ -12,6 +12,12 @@ from plain_histories import VALUES
 
 TYPES = ["INTEGER", "BIGINT", "DOUBLE", "VARCHAR", "DATE", "BOOLEAN", "DECIMAL(9,2)", "TIMESTAMP"] * 3 + list(VALUES)
 TABLES = "SELECT table_name FROM duckdb_tables() WHERE database_name = 'lake' ORDER BY ALL"
+# RockLake stores nothing at all of an inlined delete from a file, so no repair can tell which rows it meant.
+UNRECORDED_DELETES = """SELECT DISTINCT table_name FROM rocklake_table('ducklake_snapshot_changes') AS changes
+    JOIN rocklake_table('ducklake_data_file') AS file ON file.begin_snapshot < changes.snapshot_id
+    JOIN rocklake_table('ducklake_table') USING (table_id)
+    WHERE list_contains(changes_made.split(','), 'inlined_delete:' || table_id)
+        AND NOT list_contains(changes_made.split(','), 'inlined_insert:' || table_id)"""
 GRAVE = "FROM rocklake_verify() WHERE priority = 'P0'"
 
 
@@ -25,6 +31,9 @@ class Verdicts:
     missed: list = field(default_factory=list)
     # The P0 findings of a lake in which every probe was right.
     unproven: list = field(default_factory=list)
+    # Whether a table that is still wrong had an inlined delete from a file, and how often such a table had no P0.
+    has_unrecorded_delete: bool = False
+    without_trace: int = 0
     repair: conformance_repair.Repair | None = None
 
 
@@ -134,9 +143,12 @@ def record(verdicts, directory, wrong, has_right_tables):
     with support.connect() as db:
         support.use(db, directory, serving=True)
         grave = support.rows(db, GRAVE)
+        unrecorded = {table["table_name"] for table in support.rows(db, UNRECORDED_DELETES)} & set(wrong)
+    verdicts.has_unrecorded_delete = bool(unrecorded)
     flagged = {finding["table_name"] for finding in grave}
     if not any(finding["affects_all_tables"] for finding in grave):
-        verdicts.missed += [query for table, query in wrong.items() if table not in flagged]
+        verdicts.missed += [query for table, query in wrong.items() if table not in flagged | unrecorded]
+        verdicts.without_trace += len(unrecorded - flagged)
     verdicts.is_judged = True
     verdicts.wrong_tables += len(wrong)
     if not wrong and has_right_tables:

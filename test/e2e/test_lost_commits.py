@@ -183,6 +183,14 @@ def test_inlined_updates_flushes_and_changed_columns_are_mended(twin):
     assert twin.served("SELECT count(*), max(note) FROM u", "SELECT count(v) FROM t") == [[[6, "none"]], [[102]]]
 
 
+def test_inlined_rows_are_served_after_a_rename(twin):
+    twin.inlined_rows = 10
+    twin.run("CREATE TABLE t (v INT, l INT[])", "INSERT INTO t VALUES (1, [2, 3])", "ALTER TABLE t RENAME TO u")
+    assert left(rows(twin.db, ALL)) == [] and twin.status() == "ok"
+    twin.run("INSERT INTO u VALUES (4, [5])")
+    assert twin.served("FROM u ORDER BY v") == twin.right("FROM u ORDER BY v")
+
+
 def test_a_rewritten_file_keeps_every_type_and_its_row_ids(twin):
     values = """n AS id, if(n % 5 = 0, 'nan'::DOUBLE, n) AS x, [n, NULL, if(n % 2 = 0, n, NULL)][:n % 4] AS list,
         if(n % 3 = 0, NULL, {a: n, b: ['v' || n]}) AS nested, MAP {n: n::VARCHAR} AS map, n::DECIMAL(30, 2) AS wide,

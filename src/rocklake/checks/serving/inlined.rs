@@ -22,7 +22,8 @@ fn snapshot_looked_up(model: &Model, schema_version: u64) -> SnapshotId {
 /// It fails even if it has no inlined row.
 pub fn table_not_found(table: &TableRows) -> Option<Fault> {
     let model = table.model;
-    let lifetime = model.table_lifetime(table.id);
+    // The server sends only the live version of a table, so after a rename the client finds no earlier one.
+    let lifetime = model.names.table(table.id)?.lifetime;
     let mut entries = model.inlined_tables_of(table.id).iter();
     let entry = entries
         .find(|entry| !lifetime.contains(snapshot_looked_up(model, entry.schema_version)))?;
@@ -73,13 +74,16 @@ pub fn values_misread(table: &TableRows) -> Option<Fault> {
                 reading.origin = Origin::Failure;
             }
         }
+        let has_present_fields =
+            !have_nested_columns_changed(table, rows[0].lifetime.begin, latest);
         for row in rows.iter().filter(|row| row.lifetime.contains(latest)) {
             if let Some(reading) = readings.iter().find(|reading| reading.is_wrong_for(row)) {
                 first_column.get_or_insert(reading.column);
                 misread.push(row.lifetime.begin);
-                can_be_renewed &= readings
-                    .iter()
-                    .all(|reading| reading.can_be_sent(row, &served));
+                can_be_renewed &= has_present_fields
+                    && readings
+                        .iter()
+                        .all(|reading| reading.can_be_sent(row, &served));
             }
         }
     }
@@ -106,7 +110,16 @@ fn have_nested_columns_changed(table: &TableRows, a: SnapshotId, b: SnapshotId) 
             .any(|own| own.id == id && own.lifetime.contains(snapshot))
     };
     columns.iter().any(|column| {
-        let differs = column.lifetime.contains(a) != column.lifetime.contains(b);
+        // The repair of a rename gives every field a new version that is just the same.
+        let is_same_at = |snapshot| {
+            let mut versions = table.model.column_versions(table.id, column.id).iter();
+            versions.any(|own| {
+                own.lifetime.contains(snapshot)
+                    && own.name == column.name
+                    && own.data_type == column.data_type
+            })
+        };
+        let differs = is_same_at(a) != is_same_at(b);
         differs
             && column
                 .parent
@@ -160,10 +173,8 @@ impl<'a> Reading<'a> {
 
     /// Whether the value would arrive if the row had the table's present columns.
     fn can_be_sent(&self, row: &InlinedRow, served: &[&Column]) -> bool {
-        let value = row
-            .values
-            .as_ref()
-            .and_then(|values| values.get(self.position)?.as_deref());
+        let values = row.values.as_deref().unwrap_or_default();
+        let value = values.get(self.position).and_then(Option::as_deref);
         let mut before = served.iter().take_while(|other| other.id != self.column.id);
         let is_in_place = before.all(|other| other.parent.is_none());
         is_in_place && value.is_none_or(|value| is_encoded_rightly(&self.column.data_type, value))

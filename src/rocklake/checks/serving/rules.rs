@@ -120,7 +120,7 @@ static DELETE_FILE_UNSERVABLE: Check = Check {
 
 static INLINED_TABLE_UNSERVABLE: Check = Check {
     id: "inlined_table_unservable",
-    rule: "A table with inlining is the lake's first, or its columns date from the lake's latest schema change.",
+    rule: "A table with inlining had its name when the lake's first table was created or `serving` last ran, or its columns date from the lake's latest schema change.",
     example: "Three tables were created with inlining on, and the second cannot be read.",
     repair: RENEW,
     ..SERVING
@@ -131,7 +131,7 @@ static INLINED_VALUES_MISREAD: Check = Check {
     rule: "The server returns each live inlined value in its own column, and in a type that it can send.",
     impact: "Queries of the table return NULL or the values of another column, or fail. The stored rows are not harmed.",
     example: "A row was inlined, and then the first column of its table was dropped.",
-    advice: "The server cannot send an inlined value of this type, or one behind a nested column. Read the rows with rocklake_doctor.read(), and insert them into a new table through a client with DATA_INLINING_ROW_LIMIT 0. If no one reads through the server, pass skip_checks := ['serving'].",
+    advice: "The server cannot send an inlined value of this type, or one behind a nested column or in one that has changed. Read the rows with rocklake_doctor.read(), and insert them into a new table through a client with DATA_INLINING_ROW_LIMIT 0. If no one reads through the server, pass skip_checks := ['serving'].",
     repair: RENEW,
     reads: &[Input::InlinedRows],
     ..SERVING
