@@ -21,6 +21,8 @@ ARGUMENTS = {
     "rocklake_get": "'sys/epoch'",
     "rocklake_table": "'ducklake_data_file'",
     "rocklake_undo_repair": "'<repair_id>'",
+    "rocklake_restore": "'sales.orders'",
+    "rocklake_revert": "17",
     "slatedb_get": f"{URL}, key := 'k'",
     "slap_messages": f"{URL}, path := '/chat'",
     "slap_lineage": f"{URL}, path := '/chat'",

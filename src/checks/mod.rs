@@ -5,5 +5,5 @@ pub mod rules;
 
 pub use engine::{
     Category, Check, CheckRun, Edit, FileDepth, Finding, Fix, Group, NextIds, Options, Outcome,
-    Priority, Vitals,
+    Priority, Remedy, Vitals,
 };

@@ -8,7 +8,7 @@ use super::place::Place;
 use crate::catalog::Catalog;
 use crate::checks::engine::Input;
 use crate::checks::{Finding, Options};
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::repair;
 use crate::rocklake;
 use crate::store::Call;
@@ -55,11 +55,7 @@ pub fn check_and_repair(
         };
         match target {
             Place::RockLake(source) => repair::repair(call, source, &confirmed)?,
-            Place::DuckLake(_) => {
-                return Err(Error::Refused(
-                    "repairs can be applied only to a RockLake target. Copy to one first.".into(),
-                ));
-            }
+            Place::DuckLake(source) => repair::plain::repair(call, source, &confirmed)?,
         };
         let before = std::mem::replace(&mut findings, target.verify(call, &options)?.findings);
         let at_latest = findings.iter().filter(|finding| !finding.is_past());

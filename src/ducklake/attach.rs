@@ -1,4 +1,4 @@
-//! Attaches the metadata read-only to a private instance, plainly and not through DuckLake, and begins a transaction.
+//! Attaches the metadata to a private instance, plainly and not through DuckLake, and begins a transaction.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -7,6 +7,7 @@ use super::failure::explain;
 use super::shared_file::SharedFile;
 use super::sqlite_log::SqliteLog;
 use super::{Address, Source};
+use crate::WritePermit;
 use crate::embedded::{Failure, Instance, Session, literal, process};
 use crate::error::{Error, Result};
 use crate::store::Call;
@@ -26,7 +27,19 @@ pub(super) struct Attachment {
     _sqlite_log: Option<SqliteLog>,
 }
 
-pub(super) fn attach(call: &Call, source: &Source) -> Result<Attachment> {
+#[derive(Clone, Copy)]
+pub(super) enum Mode {
+    Read,
+    Write(WritePermit),
+}
+
+pub(super) fn attach(call: &Call, source: &Source, mode: Mode) -> Result<Attachment> {
+    let is_writing = matches!(mode, Mode::Write(_));
+    let access = if is_writing {
+        "READ_WRITE"
+    } else {
+        "READ_ONLY"
+    };
     let run = |session: &Session, sql: &str| {
         session
             .execute(sql)
@@ -34,13 +47,13 @@ pub(super) fn attach(call: &Call, source: &Source) -> Result<Attachment> {
     };
     let attach_as = |kind: &str, target: &str| {
         format!(
-            "ATTACH {} AS {DATABASE} (TYPE {kind}, READ_ONLY)",
+            "ATTACH {} AS {DATABASE} (TYPE {kind}, {access})",
             literal(target)
         )
     };
     let attachment = match &source.address {
         Address::DuckDb(file) => {
-            let (share, instance) = SharedFile::open(file, || {
+            let (share, instance) = SharedFile::open(file, is_writing, || {
                 let instance = open_instance(source, false)?;
                 let session = Session::start(call, instance.clone())?;
                 run(&session, &attach_as("duckdb", &file.to_string()))?;

@@ -6,6 +6,7 @@ use std::fmt::Write;
 use chrono::{DateTime, Utc};
 use uuid::Uuid;
 
+use super::Datum;
 use crate::embedded::{Chunk, Value};
 use crate::lake::parse_time;
 
@@ -14,16 +15,20 @@ use crate::lake::parse_time;
 pub struct Mistyped;
 
 #[derive(Clone, Copy)]
-pub struct Row<'a> {
-    pub(super) chunk: &'a Chunk,
-    pub(super) position: usize,
+pub enum Row<'a> {
+    /// By its position in the chunk.
+    Fetched(&'a Chunk, usize),
+    Planned(&'a [Datum]),
 }
 
 impl<'a> Row<'a> {
     /// By its place among the columns that were asked for.
     #[inline]
     pub fn cell(self, column: usize) -> Cell<'a> {
-        Cell(self.chunk.value(self.position, column))
+        match self {
+            Self::Fetched(chunk, position) => Cell(chunk.value(position, column)),
+            Self::Planned(values) => values[column].cell(),
+        }
     }
 
     /// The first `N` cells, to be taken apart by a pattern.
@@ -35,7 +40,7 @@ impl<'a> Row<'a> {
 
 /// Each accessor gives `Ok(None)` for NULL.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct Cell<'a>(Value<'a>);
+pub struct Cell<'a>(pub(super) Value<'a>);
 
 impl<'a> Cell<'a> {
     #[inline]

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::attach::{
-    DATABASE, TIME_TO_ANSWER, TIME_TO_CONNECT, attach, open_instance, open_with_scanner,
+    DATABASE, Mode, TIME_TO_ANSWER, TIME_TO_CONNECT, attach, open_instance, open_with_scanner,
 };
 use super::failure::{cause_in, explain};
 use super::{Address, Backend, FormatTable, Kind, Row, Source, format, tables};
@@ -35,13 +35,18 @@ impl NewMetadata {
     pub fn is_taken(call: &Call, target: &Source) -> Result<bool> {
         let (schema, mut is_taken) = (schema_of(target), false);
         let listing = tables::listing(target.address.backend());
-        let outcome = attach(call, target)?.session.query(&listing, |chunk| {
-            for position in 0..chunk.rows() {
-                let name = Row { chunk, position }.cell(0).shown().unwrap_or_default();
-                is_taken |= name.eq_ignore_ascii_case(&schema);
-            }
-            Ok(())
-        });
+        let outcome = attach(call, target, Mode::Read)?
+            .session
+            .query(&listing, |chunk| {
+                for position in 0..chunk.rows() {
+                    let name = Row::Fetched(chunk, position)
+                        .cell(0)
+                        .shown()
+                        .unwrap_or_default();
+                    is_taken |= name.eq_ignore_ascii_case(&schema);
+                }
+                Ok(())
+            });
         outcome.map_err(|failure| explain(&target.address, failure))?;
         Ok(is_taken)
     }

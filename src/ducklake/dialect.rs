@@ -32,7 +32,7 @@ impl Dialect for DuckLakeDialect {
         None
     }
 
-    fn can_be_repaired(&self) -> bool {
+    fn needs_every_footer(&self) -> bool {
         false
     }
 }

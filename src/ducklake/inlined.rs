@@ -11,12 +11,22 @@ const DATA_PREFIX: &str = "ducklake_inlined_data_";
 pub const DELETE_PREFIX: &str = "ducklake_inlined_delete_";
 /// The row id, the begin and the end. They go by position, since formats name them differently.
 pub const LEADING_COLUMNS: usize = 3;
+pub const LEADING_NAMES: [&str; LEADING_COLUMNS] = ["row_id", "begin_snapshot", "end_snapshot"];
 pub const DELETE_COLUMNS: [&str; 3] = ["file_id", "row_id", "begin_snapshot"];
 
 /// The table id and the schema version that DuckLake named a table of inlined rows after.
 pub fn ids_in_name(name: &str) -> Option<(u64, u64)> {
     let (table_id, schema_version) = name.strip_prefix(DATA_PREFIX)?.split_once('_')?;
     Some((table_id.parse().ok()?, schema_version.parse().ok()?))
+}
+
+pub fn name_of_deletes(table_id: u64) -> String {
+    format!("{DELETE_PREFIX}{table_id}")
+}
+
+/// The table id that DuckLake named a table of inlined deletes after.
+pub fn owner_of_deletes(name: &str) -> Option<u64> {
+    name.strip_prefix(DELETE_PREFIX)?.parse().ok()
 }
 
 /// A table id, a schema version and the table of their rows.
@@ -153,7 +163,7 @@ impl Metadata {
 
     /// Those that have rows, each with its table's id. No registry lists them: the name holds the id.
     pub fn inlined_deletes(&self) -> Result<Vec<(u64, &SqlTable)>> {
-        let owner = |table: &SqlTable| table.name.strip_prefix(DELETE_PREFIX)?.parse().ok();
+        let owner = |table: &SqlTable| owner_of_deletes(&table.name);
         let tables = self.tables().filter(|table| owner(table).is_some());
         let with_rows = self.with_rows(tables.collect())?.into_iter();
         Ok(with_rows

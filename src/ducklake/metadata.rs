@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use super::attach::{Attachment, DATABASE, attach};
+use super::attach::{Attachment, DATABASE, Mode, attach};
 use super::failure::explain;
 use super::tables::{self, Tables};
-use super::{Address, Backend, FormatTable, Row, SqlColumn, SqlTable};
+use super::{AUDIT_TABLE, Address, Backend, FormatTable, Overlay, Row, SqlColumn, SqlTable};
 use crate::embedded::{Failure, HostSettings, Session};
 use crate::error::{Error, Result};
 use crate::store::{Call, Location, StorageOptions};
@@ -38,27 +38,29 @@ pub struct Metadata {
     schema: String,
     tables: Tables,
     other_schemas: Vec<String>,
-    attachment: Attachment,
+    pub(super) attachment: Attachment,
+    overlay: Overlay,
 }
 
 impl Metadata {
     pub fn open(call: &Call, source: &Source) -> Result<Self> {
-        Self::open_choosing(call, source, |_| source.schema.clone())
+        Self::of_attached(attach(call, source, Mode::Read)?, source, |_| {
+            source.schema.clone()
+        })
     }
 
     /// Opens the first of the database's lakes. [`Metadata::other_schemas`] names the rest.
     pub fn open_any(call: &Call, source: &Source) -> Result<Self> {
-        Self::open_choosing(call, source, |schemas| {
+        Self::of_attached(attach(call, source, Mode::Read)?, source, |schemas| {
             schemas.first().map(|&first| first.to_owned())
         })
     }
 
-    fn open_choosing(
-        call: &Call,
+    pub(super) fn of_attached(
+        attachment: Attachment,
         source: &Source,
         wanted: impl FnOnce(&[&str]) -> Option<String>,
     ) -> Result<Self> {
-        let attachment = attach(call, source)?;
         let mut lakes = list_lakes(&attachment.session, source.address.backend())
             .map_err(|failure| explain(&source.address, failure))?;
         let schemas: Vec<_> = lakes.keys().map(String::as_str).collect();
@@ -69,6 +71,7 @@ impl Metadata {
             schema,
             other_schemas: lakes.into_keys().collect(),
             attachment,
+            overlay: Overlay::default(),
         };
         metadata.execute_in_postgres("SAVEPOINT unlocked")?;
         Ok(metadata)
@@ -93,7 +96,21 @@ impl Metadata {
 
     /// Every table of the schema whose name starts with `ducklake`, by name.
     pub fn tables(&self) -> impl Iterator<Item = &SqlTable> {
-        self.tables.values()
+        let tables = self.tables.values();
+        tables.filter(|table| table.name != AUDIT_TABLE)
+    }
+
+    /// Runs `read` on the lake as it would be after these changes.
+    pub fn as_if<T>(&mut self, overlay: Overlay, read: impl FnOnce(&Self) -> T) -> T {
+        for table in &overlay.new_tables {
+            self.tables.insert(table.name.clone(), table.clone());
+        }
+        self.overlay = overlay;
+        let result = read(self);
+        for table in std::mem::take(&mut self.overlay).new_tables {
+            self.tables.remove(&table.name);
+        }
+        result
     }
 
     /// By its name in format 1.0.
@@ -132,17 +149,40 @@ impl Metadata {
         table: &str,
         columns: &[&str],
         only: Option<(&str, u64)>,
-        visit: impl FnMut(Row) -> Result<()>,
+        mut visit: impl FnMut(Row) -> Result<()>,
     ) -> Result<()> {
         let Some(table) = self.table(table) else {
             return Ok(());
         };
-        let select = table.select(self.address().backend(), columns, only);
-        self.query(&select, visit)
+        let backend = self.address().backend();
+        let changes = self.overlay.changes.get(&table.name);
+        match changes.filter(|changes| !changes.removed.is_empty()) {
+            _ if self.overlay.creates(table) => {}
+            None => self.query(&table.select(backend, columns, only), &mut visit)?,
+            Some(changes) => {
+                let mut removed = changes.removed.clone();
+                let with_whole_row = [columns, &table.column_names()].concat();
+                self.query(&table.select(backend, &with_whole_row, only), |row| {
+                    match removed.get_mut(&table.values_in(row, columns.len())) {
+                        Some(copies) if *copies > 0 => *copies -= 1,
+                        _ => visit(row)?,
+                    }
+                    Ok(())
+                })?;
+            }
+        }
+        match changes {
+            Some(changes) => changes.each_added(table, columns, only, visit),
+            None => Ok(()),
+        }
     }
 
     /// Those of the tables that are not empty. A lake has an inlined table for each of its own, and most are empty.
     pub fn with_rows<'a>(&self, tables: Vec<&'a SqlTable>) -> Result<Vec<&'a SqlTable>> {
+        let (planned, mut tables): (Vec<_>, Vec<_>) = tables
+            .into_iter()
+            .partition(|table| self.overlay.adds_to(table));
+        tables.retain(|table| !self.overlay.creates(table));
         let mut positions = Vec::new();
         for (batch, tables) in tables.chunks(TABLES_IN_A_QUERY).enumerate() {
             self.query(
@@ -158,6 +198,7 @@ impl Metadata {
         Ok(positions
             .into_iter()
             .map(|position| tables[position])
+            .chain(planned)
             .collect())
     }
 
@@ -208,7 +249,7 @@ fn each_row(
     mut visit: impl FnMut(Row) -> Result<()>,
 ) -> Result<(), Failure> {
     session.query(sql, |chunk| {
-        (0..chunk.rows()).try_for_each(|position| visit(Row { chunk, position }))
+        (0..chunk.rows()).try_for_each(|position| visit(Row::Fetched(chunk, position)))
     })
 }
 

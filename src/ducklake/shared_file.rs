@@ -17,6 +17,8 @@ struct Opened {
     file: FileIdentity,
     instance: Arc<Instance>,
     readers: usize,
+    /// Its one user may write, and so shares it with nobody.
+    is_writing: bool,
     /// A forked child has the descriptor, but not the lock.
     process: u32,
 }
@@ -32,6 +34,7 @@ impl SharedFile {
     /// `attach` opens an instance with the file attached. It runs unless another call is reading the file.
     pub fn open(
         location: &Location,
+        is_writing: bool,
         attach: impl FnOnce() -> Result<Arc<Instance>>,
     ) -> Result<(Self, Arc<Instance>)> {
         let file = FileIdentity::of(Path::new(&location.to_string()))
@@ -57,6 +60,12 @@ impl SharedFile {
             .iter_mut()
             .find(|other| other.file == file && other.readers > 0 && other.process == process);
         let instance = if let Some(in_use) = in_use {
+            if is_writing || in_use.is_writing {
+                return Err(Error::Unreachable(format!(
+                    "another call in this process is using {location}, and a repair needs it alone. \
+                     Run the query again when that call has ended."
+                )));
+            }
             in_use.readers += 1;
             in_use.instance.clone()
         } else {
@@ -65,6 +74,7 @@ impl SharedFile {
                 file,
                 instance: instance.clone(),
                 readers: 1,
+                is_writing,
                 process,
             });
             instance

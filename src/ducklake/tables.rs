@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use super::Backend;
 use super::attach::DATABASE;
+use super::{Backend, Datum, Row};
 use crate::embedded::{identifier, literal};
 use crate::error::{Error, Result};
 
@@ -18,12 +18,17 @@ const NATIVE_TYPES: [&str; 7] = [
     "bytea",
 ];
 
+/// Where repairs are recorded. DuckLake touches only tables whose names it knows.
+pub const AUDIT_TABLE: &str = "rocklake_doctor_audit";
+
+#[derive(Clone)]
 pub struct SqlColumn {
     pub name: String,
     /// In the backend's own words, in lower case.
     pub declared_type: String,
 }
 
+#[derive(Clone)]
 pub struct SqlTable {
     pub schema: String,
     pub name: String,
@@ -44,6 +49,24 @@ impl SqlTable {
             None if name == "partial_max" => self.column("partial_file_info"),
             found => found,
         }
+    }
+
+    pub fn position(&self, name: &str) -> Option<usize> {
+        let column = self.column(name)?;
+        self.columns.iter().position(|own| own.name == column.name)
+    }
+
+    pub fn column_names(&self) -> Vec<&str> {
+        let columns = self.columns.iter();
+        columns.map(|column| column.name.as_str()).collect()
+    }
+
+    /// The cells from `start` on must be those of all its columns.
+    pub fn values_in(&self, row: Row, start: usize) -> Vec<Datum> {
+        let columns = self.columns.iter().zip(start..);
+        columns
+            .map(|(column, position)| Datum::of(row.cell(position), column))
+            .collect()
     }
 
     fn qualified(&self, backend: Backend) -> String {
@@ -121,22 +144,24 @@ pub(super) fn listing(backend: Backend) -> String {
     let query = match backend {
         Backend::DuckDb => &format!(
             "SELECT schema_name, table_name, column_name, data_type FROM duckdb_columns()
-             WHERE database_name = '{DATABASE}' AND lower(table_name) LIKE 'ducklake%' ORDER BY column_index"
+             WHERE database_name = '{DATABASE}'
+                 AND (lower(table_name) LIKE 'ducklake%' OR table_name = '{AUDIT_TABLE}') ORDER BY column_index"
         ),
-        Backend::Sqlite => {
+        Backend::Sqlite => &format!(
             "SELECT 'main' AS s, t.name AS t, c.name AS c, c.type
              FROM sqlite_master AS t, pragma_table_info(t.name) AS c
-             WHERE t.type IN ('table', 'view') AND t.name LIKE 'ducklake%' ORDER BY c.cid"
-        }
-        Backend::Postgres => {
+             WHERE t.type IN ('table', 'view') AND (t.name LIKE 'ducklake%' OR t.name = '{AUDIT_TABLE}')
+             ORDER BY c.cid"
+        ),
+        Backend::Postgres => &format!(
             "SELECT nspname::text, relname::text, attname::text, pg_catalog.format_type(atttypid, NULL)
              FROM pg_catalog.pg_class AS t
              JOIN pg_catalog.pg_namespace AS s ON s.oid = relnamespace
              JOIN pg_catalog.pg_attribute ON attrelid = t.oid
-             WHERE relname LIKE 'ducklake%' AND relkind IN ('r', 'p', 'v', 'm', 'f')
+             WHERE (relname LIKE 'ducklake%' OR relname = '{AUDIT_TABLE}') AND relkind IN ('r', 'p', 'v', 'm', 'f')
                  AND attnum > 0 AND NOT attisdropped
              ORDER BY attnum"
-        }
+        ),
     };
     format!("FROM {}", in_backend(backend, query))
 }

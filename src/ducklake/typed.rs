@@ -30,6 +30,7 @@ pub struct FormatColumn {
     pub name: &'static str,
     pub kind: Kind,
     pub since: Format,
+    pub accepts: fn(Cell) -> bool,
 }
 
 /// A table as format 1.0 has it.
@@ -113,6 +114,7 @@ pub struct BadCell {
 /// A field's type says what its column may hold: only an `Option` may be NULL, and a `u64` is not negative.
 pub trait FromCell<'a>: Sized {
     const KIND: Kind;
+    const ACCEPTS: fn(Cell) -> bool;
 
     fn from_cell(cell: Cell<'a>) -> Result<Self, Mistyped>;
 }
@@ -140,6 +142,10 @@ macro_rules! from_cell {
     ($($target:ty: $kind:ident = |$cell:ident| $value:expr;)*) => {$(
         impl<'a> FromCell<'a> for $target {
             const KIND: Kind = Kind::$kind;
+            const ACCEPTS: fn(Cell) -> bool = |$cell| {
+                let read = || -> Result<_, Mistyped> { $value };
+                read().is_ok()
+            };
 
             #[inline]
             fn from_cell($cell: Cell<'a>) -> Result<Self, Mistyped> {
@@ -222,6 +228,7 @@ macro_rules! sql_tables {
                 const COLUMNS: &'static [FormatColumn] = &[$(FormatColumn {
                     name: [$($column_name,)? stringify!($column)][0],
                     kind: <$kind as FromCell<'a>>::KIND,
+                    accepts: <$kind as FromCell<'a>>::ACCEPTS,
                     since: [$(Format::$column_since,)? Format::V0_1][0],
                 }),*];
             }

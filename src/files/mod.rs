@@ -5,6 +5,7 @@ mod claims;
 pub mod data;
 mod data_root;
 mod declared;
+pub mod delete_file;
 mod directories;
 mod encryption;
 mod footer;

@@ -24,14 +24,18 @@ pub enum Transform {
 
 impl Transform {
     pub fn of(key: &PartitionKey) -> Self {
+        Self::named(&key.transform)
+    }
+
+    pub fn named(transform: &str) -> Self {
         let buckets = || {
-            key.transform
+            transform
                 .strip_prefix("bucket(")?
                 .strip_suffix(')')?
                 .parse()
                 .ok()
         };
-        match key.transform.as_str() {
+        match transform {
             "identity" => Self::Identity,
             "year" => Self::Year,
             "month" => Self::Month,
@@ -81,7 +85,7 @@ impl Transform {
     }
 
     /// `None` also for a time with a zone, whose parts depend on the writer's time zone.
-    fn part_of(self, kind: ValueKind, bound: &Bound) -> Option<i64> {
+    pub fn part_of(self, kind: ValueKind, bound: &Bound) -> Option<i64> {
         let seconds = match (kind, bound) {
             (ValueKind::Date, Bound::Whole(days)) => days * 86_400,
             (ValueKind::Timestamp { zoned: false }, Bound::Whole(nanos)) => {

@@ -4,14 +4,14 @@ use chrono::{DateTime, Utc};
 use serde_json::{Value, json};
 
 use super::repair::describe;
-use super::source::{self, CATALOG, CHECKPOINT, LAKE, STORAGE};
+use super::source::{self, CATALOG, CHECKPOINT, LAKE, Opened, STORAGE};
 use crate::catalog::system::{EXCISION, Excision};
 use crate::catalog::{Fields, Stored, key_text, parse_time};
 use crate::duck::Type::{Int, Json, Text, Time};
 use crate::duck::{Columns, Function, Request, Rows, cells};
 use crate::error::Result;
-use crate::repair::Step;
 use crate::repair::audit::{self, Content, Entry, Record, StoredEntry};
+use crate::repair::{Step, plain};
 use crate::store::OwnedRow;
 
 pub static FUNCTION: Function = Function {
@@ -53,11 +53,13 @@ struct Line<'a> {
 }
 
 fn run(request: &Request, rows: &mut Rows) -> Result<()> {
-    let catalog = source::open(request)?;
-    let entries = audit::entries(&catalog)?;
-    let excisions = catalog
-        .header
-        .rows
+    let opened = source::either(request)?.open(request.call)?;
+    let (entries, system_rows) = match &opened {
+        Opened::RockLake(catalog) => (audit::entries(catalog)?, &catalog.header.rows[..]),
+        Opened::DuckLake(metadata) => (plain::audit::entries(metadata)?, &[][..]),
+    };
+    let has_keys = matches!(opened, Opened::RockLake(_));
+    let excisions = system_rows
         .iter()
         .filter(|row| row.key.starts_with(EXCISION.prefix));
     let mut lines: Vec<_> = entries
@@ -80,9 +82,11 @@ fn run(request: &Request, rows: &mut Rows) -> Result<()> {
             record.map(|record| &record.plan_id),
             record.and_then(|record| record.undoes.as_ref()),
             undo.map(|undo| &undo.repair_id),
-            record.map(|record| &record.checkpoint_id),
+            record
+                .filter(|_| has_keys)
+                .map(|record| &record.checkpoint_id),
             record.map(|record| record.format),
-            key_text(line.key),
+            has_keys.then(|| key_text(line.key)),
             line.error,
         ])
     })

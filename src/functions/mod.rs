@@ -16,6 +16,7 @@ mod page;
 mod read;
 mod repair;
 mod report;
+mod rewind;
 mod scan;
 mod source;
 mod sweep;
@@ -40,6 +41,8 @@ pub fn all() -> impl Iterator<Item = &'static Function> {
         &files::FUNCTION,
         &read::FUNCTION,
         &repair::REPAIR,
+        &rewind::RESTORE,
+        &rewind::REVERT,
         &repair::UNDO,
         &audit::FUNCTION,
         &sweep::FUNCTION,

@@ -1,9 +1,9 @@
-//! `rocklake_repair` and `rocklake_undo_repair`: the two functions that can write to a catalog.
+//! `rocklake_repair` and `rocklake_undo_repair`, and the rows in which every change to a catalog is shown.
 
 use serde_json::{Value, json};
 
 use super::findings::FILE_DEPTHS;
-use super::source::{self, CATALOG, LAKE, STORAGE};
+use super::source::{self, CATALOG, Either, LAKE, STORAGE};
 use crate::catalog::{classify, decoded_json, key_text};
 use crate::checks::engine::Input;
 use crate::checks::{FileDepth, Group};
@@ -13,9 +13,9 @@ use crate::error::{Error, Result};
 use crate::repair::{self, Report, Step};
 use crate::verify::registry;
 
-const CONFIRM: &[Parameter] = &[Parameter::new("confirm", Kind::Bool)];
+pub(super) const CONFIRM: &[Parameter] = &[Parameter::new("confirm", Kind::Bool)];
 
-const COLUMNS: &[Column] = &[
+pub(super) const COLUMNS: &[Column] = &[
     ("code", Text),
     ("repair", Text),
     ("action", Text),
@@ -31,6 +31,7 @@ const COLUMNS: &[Column] = &[
     ("advice", Text),
     ("errors_before", Int),
     ("errors_after", Int),
+    ("sql", Text),
 ];
 
 pub static REPAIR: Function = Function {
@@ -66,16 +67,12 @@ pub static UNDO: Function = Function {
             request.arguments.required_text("repair_id")?,
             request.arguments.flag("confirm"),
         );
-        emit(
-            &repair::undo(
-                request.call,
-                &source::source(request)?,
-                id,
-                confirm,
-                repair::Request::default().watch,
-            )?,
-            rows,
-        )
+        let watch = repair::Request::default().watch;
+        let report = match source::either(request)? {
+            Either::RockLake(source) => repair::undo(request.call, &source, id, confirm, watch)?,
+            Either::DuckLake(source) => repair::plain::undo(request.call, &source, id, confirm)?,
+        };
+        emit(&report, rows)
     },
 };
 
@@ -85,10 +82,16 @@ fn run(request: &Request, rows: &mut Rows) -> Result<()> {
         let opened = source::either(request)?.open(request.call)?;
         wanted.tables = source::selected_tables(request.arguments, opened.lake())?;
     }
-    emit(
-        &repair::repair(request.call, &source::source(request)?, &wanted)?,
-        rows,
-    )
+    let report = match source::either(request)? {
+        Either::RockLake(source) => repair::repair(request.call, &source, &wanted)?,
+        Either::DuckLake(source) => repair::plain::repair(request.call, &source, &wanted)?,
+    };
+    emit(&report, rows)
+}
+
+pub(super) fn plan_id(arguments: &Arguments) -> Option<String> {
+    let typed = arguments.text("plan_id")?;
+    Some(typed.trim().to_ascii_lowercase())
 }
 
 fn wanted(arguments: &Arguments) -> Result<repair::Request> {
@@ -100,9 +103,7 @@ fn wanted(arguments: &Arguments) -> Result<repair::Request> {
     wanted.register_files = paths(arguments, "register_files")?;
     wanted.retire_files = paths(arguments, "retire_files")?;
     wanted.confirm = arguments.flag("confirm");
-    wanted.plan_id = arguments
-        .text("plan_id")
-        .map(|id| id.trim().to_ascii_lowercase());
+    wanted.plan_id = plan_id(arguments);
     Ok(wanted)
 }
 
@@ -151,7 +152,7 @@ fn paths(arguments: &Arguments, parameter: &str) -> Result<Vec<String>> {
     Ok(typed.to_vec())
 }
 
-fn emit(report: &Report, rows: &mut Rows) -> Result<()> {
+pub(super) fn emit(report: &Report, rows: &mut Rows) -> Result<()> {
     report
         .steps
         .iter()
@@ -174,13 +175,19 @@ fn emit(report: &Report, rows: &mut Rows) -> Result<()> {
                 step.advice.as_ref(),
                 report.errors_before,
                 report.errors_after,
+                step.sql.as_ref(),
             ])
         })
 }
 
 /// The step's key, and its value before and after with secrets redacted.
 pub(super) fn describe(step: &Step) -> (Option<String>, Option<Value>, Option<Value>) {
+    let of_plain_lake = |image: &Option<Vec<u8>>| image.as_deref().and_then(repair::plain::shown);
     let Some(key) = &step.key else {
+        let (before, after) = (of_plain_lake(&step.before), of_plain_lake(&step.after));
+        if before.is_some() || after.is_some() {
+            return (step.object.clone(), before, after);
+        }
         let file = |sealing: &str| {
             step.object
                 .as_ref()

@@ -95,19 +95,6 @@ pub fn either(request: &Request) -> Result<Either> {
     Given::of(request)?.resolve(request)
 }
 
-/// Refuses a plain DuckLake.
-pub fn source(request: &Request) -> Result<Source> {
-    either(request)?.only_rocklake(
-        "This function works only on RockLake catalogs, and has changed nothing. \
-         rocklake_verify() gives advice for each finding.",
-    )
-}
-
-/// Refuses a plain DuckLake.
-pub fn open(request: &Request) -> Result<Catalog> {
-    Catalog::open(request.call, &source(request)?)
-}
-
 /// What the user said of a catalog, before its kind is known.
 pub struct Given {
     pub catalog: String,

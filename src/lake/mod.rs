@@ -35,4 +35,5 @@ pub use names::Names;
 pub use paths::StoredPath;
 pub use row_id::{OwnRow, Place, Row, RowId, Versioned};
 pub use rows::*;
+pub use table_name::split_name;
 pub use time::parse_time;

@@ -52,7 +52,7 @@ impl Names {
 
     /// Never empty. Only in a damaged catalog are they versions of several tables.
     fn bearers_of(&self, typed: &str, snapshot: Option<SnapshotId>) -> Result<Vec<&Table>> {
-        let parts = split(typed);
+        let parts = split_name(typed);
         let mut bearers: Vec<_> = self
             .tables
             .iter()
@@ -133,7 +133,7 @@ impl Names {
     }
 
     fn unknown(&self, typed: &str) -> Error {
-        let bare = split(typed).pop().unwrap_or_default();
+        let bare = split_name(typed).pop().unwrap_or_default();
         let own_names = self.tables.iter().map(|table| table.name.as_str());
         let mut near = Vec::new();
         for name in nearest(&bare, own_names) {
@@ -167,7 +167,7 @@ fn is_same_but_for_case(own: &str, typed: &str) -> bool {
 }
 
 /// At the dots outside double quotes, as SQL does.
-fn split(typed: &str) -> Vec<String> {
+pub fn split_name(typed: &str) -> Vec<String> {
     let mut parts = Vec::new();
     let mut start = 0;
     let mut is_in_quotes = false;

@@ -26,7 +26,8 @@ pub fn repair(call: &Call, source: &Source, request: &Request) -> Result<Report>
     if let Some(wanted) = &request.plan_id
         && *wanted != plan_id(&plan.proposed)
     {
-        return repeat_or_refuse(plan.catalog.as_ref(), wanted);
+        let entries = plan.catalog.as_ref().map(audit::entries).transpose()?;
+        return repeat_or_refuse(&entries.unwrap_or_default(), wanted);
     }
     let will_write = request.confirm && !plan.proposed.is_empty();
     let catalog = match plan.catalog.take() {
@@ -138,18 +139,14 @@ fn plan_again(
 }
 
 /// DuckDB runs a Python relation again for each fetch, so a repeated call must be harmless.
-fn repeat_or_refuse(catalog: Option<&Catalog>, wanted: &str) -> Result<Report> {
-    let entries = match catalog {
-        Some(catalog) => audit::entries(catalog)?,
-        None => Vec::new(),
-    };
+pub(super) fn repeat_or_refuse(entries: &[audit::StoredEntry], wanted: &str) -> Result<Report> {
     match entries.last().and_then(|entry| entry.record()) {
         Some(last) if last.plan_id == wanted && last.undoes.is_none() => last.already_done(),
         _ => Err(plan_changed(wanted)),
     }
 }
 
-fn plan_changed(wanted: &str) -> Error {
+pub(super) fn plan_changed(wanted: &str) -> Error {
     Error::Refused(format!(
         "the plan is no longer {wanted:?}: the catalog or the arguments have changed. Run the dry run again, and review its plan."
     ))

@@ -42,7 +42,7 @@ pub struct Record {
     pub plan_id: String,
     /// The repair that this entry undid.
     pub undoes: Option<String>,
-    /// The SlateDB checkpoint of the state before.
+    /// The SlateDB checkpoint of the state before. Empty for a plain DuckLake.
     pub checkpoint_id: String,
     origins: Vec<Origin>,
     steps: Vec<RecordedStep>,
@@ -97,8 +97,12 @@ impl Record {
         }
     }
 
-    /// The repair id ends the key, so that no entry overwrites another of the same snapshot.
     pub(super) fn into_change(self, snapshot: SnapshotId) -> Result<Change> {
+        let key = key(snapshot, &self.repair_id);
+        Ok((key, Some(enveloped(self.into_json(snapshot)?.as_bytes()))))
+    }
+
+    pub(super) fn into_json(self, snapshot: SnapshotId) -> Result<String> {
         let internal = |cause: serde_json::Error| Error::internal(cause);
         let change_type = match self.undoes {
             Some(_) => "undo_repair",
@@ -115,9 +119,7 @@ impl Record {
             changes: changes.collect(),
             rocklake_doctor: Some(serde_json::to_value(&self).map_err(internal)?),
         };
-        let key = [&AUDIT.key(&[snapshot.0]), self.repair_id.as_bytes()].concat();
-        let json = serde_json::to_vec(&entry).map_err(internal)?;
-        Ok((key, Some(enveloped(&json))))
+        serde_json::to_string(&entry).map_err(internal)
     }
 
     pub fn steps(&self) -> Result<Vec<Step>> {
@@ -166,6 +168,11 @@ impl RecordedStep {
     }
 }
 
+/// The repair id ends it, so that no entry overwrites another of the same snapshot.
+pub(super) fn key(snapshot: SnapshotId, repair_id: &str) -> Vec<u8> {
+    [&AUDIT.key(&[snapshot.0]), repair_id.as_bytes()].concat()
+}
+
 pub struct StoredEntry {
     pub key: Vec<u8>,
     pub seq: u64,
@@ -183,12 +190,12 @@ pub enum Content {
 }
 
 impl Content {
-    /// The parser's errors can quote the entry, which holds whole rows, so they are left out.
     fn parse(value: &[u8]) -> Self {
-        let json = match payload(value) {
-            Ok(json) => json,
-            Err(problem) => return Self::Unreadable(problem),
-        };
+        payload(value).map_or_else(Self::Unreadable, Self::of_json)
+    }
+
+    /// The parser's errors can quote the entry, which holds whole rows, so they are left out.
+    pub(super) fn of_json(json: &[u8]) -> Self {
         let Ok(mut entry) = serde_json::from_slice::<Entry>(json) else {
             return Self::Unreadable("it is not an audit entry".into());
         };

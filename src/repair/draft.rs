@@ -30,7 +30,7 @@ static LARGE: [&Entity; 11] = [
 ];
 
 /// Why a fix was not added.
-pub(super) enum Stop {
+pub enum Stop {
     /// The evidence does not leave one answer. This says why.
     Manual(String),
     Failed(Error),
@@ -42,7 +42,7 @@ impl From<Error> for Stop {
     }
 }
 
-pub(super) type Planned<T = ()> = Result<T, Stop>;
+pub type Planned<T = ()> = Result<T, Stop>;
 
 pub(super) fn manual<T>(reason: impl Into<String>) -> Planned<T> {
     Err(Stop::Manual(reason.into()))
@@ -164,17 +164,18 @@ impl Draft<'_> {
         }
     }
 
+    /// Those of removed rows are among them.
+    pub fn keys(&mut self, entity: &Entity, leading_ids: &[u64]) -> Planned<BTreeSet<Vec<u8>>> {
+        let prefix = entity.key(leading_ids);
+        self.load(&prefix)?;
+        let keys = keys_with(&self.stored, &prefix).chain(keys_with(&self.writes, &prefix));
+        Ok(keys.filter(|key| entity.matches(key)).cloned().collect())
+    }
+
     /// The rows of one kind whose keys start with these ids, with those keys.
     pub fn entries<R: Stored>(&mut self, leading_ids: &[u64]) -> Planned<Vec<(Vec<u8>, R)>> {
-        let prefix = R::ENTITY.key(leading_ids);
-        self.load(&prefix)?;
-        let keys: BTreeSet<_> = keys_with(&self.stored, &prefix)
-            .chain(keys_with(&self.writes, &prefix))
-            .filter(|key| R::ENTITY.matches(key))
-            .cloned()
-            .collect();
         let mut entries = Vec::new();
-        for key in keys {
+        for key in self.keys(R::ENTITY, leading_ids)? {
             if let Some(row) = self.row(&key)? {
                 entries.push((key, row));
             }

@@ -2,15 +2,13 @@
 
 use super::draft::{Draft, Planned};
 use super::fixes::{Context, end, fill, inlined_layout, lost_delete, lost_insert, raise, revive};
+use super::keyed::as_lake;
+use super::remedies;
 use crate::checks::{Edit, Fix};
 use crate::rocklake::keys::key_of;
 
-pub(super) fn registers_data_file(fix: &Fix) -> bool {
-    matches!(fix.edits[..], [Edit::RegisterData { .. }])
-}
-
 pub(super) fn apply(fix: &Fix, draft: &mut Draft, context: &Context) -> Planned {
-    if fix.appends_snapshot {
+    if fix.needs_snapshot() {
         context.snapshot.require_possible()?;
     }
     for edit in &fix.edits {
@@ -22,6 +20,7 @@ pub(super) fn apply(fix: &Fix, draft: &mut Draft, context: &Context) -> Planned 
 fn apply_one(edit: &Edit, draft: &mut Draft, context: &Context) -> Planned {
     let snapshot = &context.snapshot;
     match edit {
+        Edit::Remedy(remedy) => as_lake(draft, context, |lake| remedies::remedy(lake, remedy)),
         Edit::Put(row, value) => draft.put_value(key_of(row), value.clone()),
         Edit::Delete(row) => draft.delete(&key_of(row)),
         Edit::Move { from, to, value } => {

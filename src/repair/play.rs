@@ -102,12 +102,11 @@ impl<'a> Player<'a> {
                     return Ok(());
                 }
                 self.mended.push(finding.message.clone());
-                if fix.appends_snapshot {
+                if fix.needs_snapshot() {
                     self.in_new_snapshot.push(task.origin.clone());
-                    if finding.check.category == Category::Commits {
-                        self.mended_commits
-                            .extend(finding.fingerprints_across_kinds());
-                    }
+                }
+                if fix.appends_snapshot && finding.check.category == Category::Commits {
+                    self.mended_commits.extend(finding.fingerprints_across_kinds());
                 }
             }
             Work::Commit(commit) => self.play_commit(task, commit)?,

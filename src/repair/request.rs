@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use crate::checks::{FileDepth, Finding, Group, Options};
+use crate::checks::{Edit, FileDepth, Finding, Fix, Group, Options};
 use crate::lake::TableId;
 
 /// One fix can uncover the next. No chain of them is known to be longer than half of this.
@@ -67,14 +67,20 @@ impl Request {
 
     /// Whether the finding has a fix, and it was asked for.
     pub fn chooses(&self, finding: &Finding) -> bool {
-        let Some(fix) = &finding.fix else {
-            return false;
+        finding.fix.is_some() && self.fix_for(finding, &self.groups).is_some()
+    }
+
+    /// The fix that these groups or a named check ask for.
+    pub fn fix_for<'a>(&self, finding: &'a Finding, groups: &BTreeSet<Group>) -> Option<&'a Fix> {
+        let is_asked_for =
+            |fix: &&Fix| groups.contains(&fix.group) || self.checks.contains(finding.check.id);
+        let is_file_asked_for = |fix: &&Fix| {
+            let registers_data_file = matches!(fix.edits[..], [Edit::RegisterData { .. }]);
+            groups.contains(&fix.group)
+                || (registers_data_file && groups.contains(&Group::LostDataFiles))
         };
-        let is_one_lost_file =
-            finding.single_file_fix.is_some() && self.groups.contains(&Group::LostFiles);
-        self.groups.contains(&fix.group)
-            || self.checks.contains(finding.check.id)
-            || is_one_lost_file
+        let whole = finding.fix.as_ref().filter(is_asked_for);
+        whole.or(finding.single_file_fix.as_ref().filter(is_file_asked_for))
     }
 
     pub fn selects(&self, table_id: Option<TableId>) -> bool {

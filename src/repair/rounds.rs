@@ -10,7 +10,7 @@ use super::step::{Step, overlay_of};
 use super::tasks::{self, Round};
 use crate::catalog::Catalog;
 use crate::checks::Outcome;
-use crate::error::{Error, Result};
+use crate::error::Result;
 
 /// The proposed steps, and those that are left. `outcome` is what verify found in the stored catalog.
 pub(super) fn plan(
@@ -49,10 +49,7 @@ fn play_round(catalog: &mut Catalog, round: &Round, new_files: &NewFiles) -> Res
     let Round {
         request, outcome, ..
     } = *round;
-    let Some(vitals) = &outcome.vitals else {
-        return Err(Error::internal("a catalog with lost rows was planned"));
-    };
-    let mut context = Context::read(catalog, vitals.next_ids, round.needs_files())?;
+    let mut context = Context::read(catalog, outcome, round.needs_files())?;
     context.new_files = new_files.clone();
     let choice = tasks::choose(catalog, &context, round)?;
     let options = request.options();

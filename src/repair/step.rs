@@ -13,6 +13,8 @@ pub(super) const UNDO_ACTION: &str = "undo";
 /// What the `repair` column calls the steps for a file that the operator named.
 pub(super) const REGISTER_FILES: &str = "register_files";
 pub(super) const RETIRE_FILES: &str = "retire_files";
+pub(super) const RESTORE: &str = "restore";
+pub(super) const REVERT: &str = "revert";
 const REGISTER_DELETE_FILE_ACTION: &str = "register_delete_file";
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -91,6 +93,15 @@ impl Origin {
             _ if self.is_about_named_file() => {
                 "Medium: it changes what the latest snapshot shows, on your word alone. Earlier snapshots stay as they are."
             }
+            (_, Some(Group::Partitions)) => {
+                "Low: no row begins or ends. A table whose files fit no bucket loses its partitioning, which ALTER TABLE can set again."
+            }
+            (Some(RESTORE | REVERT), _) => {
+                "Medium: it changes what the latest snapshot shows. Earlier snapshots stay as they are."
+            }
+            (_, Some(group)) if group.is_of_remedies() => {
+                "Medium: it corrects stored rows, and so also what earlier snapshots show."
+            }
             (_, Some(Group::Imports | Group::Statistics)) => "Low: no row begins or ends.",
             (_, Some(Group::Unlock)) => "Low: the file holds no rows, and a copy is kept.",
             (_, Some(group)) if !group.is_default() => {
@@ -115,6 +126,8 @@ pub struct Step {
     pub after: Option<Vec<u8>>,
     /// What to do about a step that is not carried out.
     pub advice: Option<String>,
+    /// For a step of a plain DuckLake, with secrets redacted.
+    pub sql: Option<String>,
 }
 
 impl Step {
@@ -127,6 +140,7 @@ impl Step {
             before: None,
             after: None,
             advice: None,
+            sql: None,
         }
     }
 
@@ -172,6 +186,9 @@ impl Step {
 
     pub fn risk(&self) -> Option<String> {
         let fencing = match self.status {
+            Status::Proposed | Status::Applied if self.sql.is_some() => {
+                return Some(self.origin.risk().into());
+            }
             Status::Proposed => FENCES,
             Status::Applied => FENCED,
             Status::Skipped | Status::Manual => return None,

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::fixes::lost_commit::LostCommit;
 use super::step::{Origin, Status, Step};
-use crate::checks::{Category, Finding, Fix, Group};
+use crate::checks::{Category, Finding, Fix, Group, Remedy};
 use crate::lake::{FileId, TableId};
 
 /// A part of the plan that is carried out whole or not at all.
@@ -41,7 +41,7 @@ impl Task<'_> {
             Group::Counters => !fix.appends_snapshot,
             // These bring back a row under a wrong key, and what a rename ended.
             Group::SystemKeys | Group::Renames => true,
-            _ => false,
+            _ => fix.remedy().is_some_and(Remedy::unmasks),
         }
     }
 }

@@ -43,6 +43,7 @@ impl Round<'_> {
             Group::Statistics,
         ];
         reads_files.iter().any(|own| request.groups.contains(own))
+            || request.groups.iter().any(|group| group.is_of_remedies())
             || !request.checks.is_empty()
             || request.names_files()
     }
@@ -144,20 +145,6 @@ pub(super) fn choose<'a>(
         choice.tasks.push(statistics_task(&context.names, table_id));
     }
     Ok(choice)
-}
-
-fn chosen_fix<'a>(
-    finding: &'a Finding,
-    request: &Request,
-    groups: &BTreeSet<Group>,
-) -> Option<&'a Fix> {
-    let is_chosen = |fix: &&Fix| is_chosen(fix, groups);
-    let is_named = |_: &&Fix| request.checks.contains(finding.check.id);
-    let fix = finding.fix.as_ref();
-    let by_group = fix.filter(|fix| groups.contains(&fix.group));
-    by_group
-        .or(fix.filter(is_named))
-        .or(finding.single_file_fix.as_ref().filter(is_chosen))
 }
 
 /// The step that says why a finding is not taken on, if it deserves one.
@@ -275,13 +262,6 @@ fn with_prerequisites(catalog: &Catalog, request: &Request) -> BTreeSet<Group> {
         all.extend([Group::Counters, Group::SystemKeys]);
     }
     all
-}
-
-fn is_chosen(fix: &Fix, groups: &BTreeSet<Group>) -> bool {
-    if groups.contains(&Group::LostDataFiles) && edits::registers_data_file(fix) {
-        return true;
-    }
-    groups.contains(&fix.group)
 }
 
 fn is_about_failed_listing(finding: &Finding) -> bool {

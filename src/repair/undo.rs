@@ -74,25 +74,11 @@ pub fn undo(
 }
 
 fn reverse_steps(catalog: &Catalog, entries: &[StoredEntry], repair_id: &str) -> Result<Vec<Step>> {
+    let address = catalog.location().to_string();
     let Some(entry) = entries.iter().find(|entry| entry.has_id(repair_id)) else {
-        return Err(no_such_repair(catalog, repair_id));
+        return Err(no_such_repair(&address, repair_id));
     };
-    let mut steps = match &entry.content {
-        Content::Ours(_, record) if record.undoes.is_none() => record.steps()?,
-        Content::Ours(..) => {
-            return Err(Error::BadArgument(format!(
-                "{repair_id} is itself an undo. Run rocklake_repair() to repair again."
-            )));
-        }
-        Content::OursUnreadable(_, problem) => {
-            return Err(Error::UnsupportedFormat(format!(
-                "repair {repair_id} cannot be undone: {problem}."
-            )));
-        }
-        Content::Foreign(_) | Content::Unreadable(_) => {
-            return Err(no_such_repair(catalog, repair_id));
-        }
-    };
+    let mut steps = recorded_steps(entry, &address, repair_id)?;
     steps.retain(|step| step.key.is_some());
     if steps.is_empty() {
         return Err(Error::Refused(format!(
@@ -109,13 +95,7 @@ fn reverse_steps(catalog: &Catalog, entries: &[StoredEntry], repair_id: &str) ->
     for step in &mut steps {
         let origin = origins
             .entry(step.origin.reason.clone())
-            .or_insert_with(|| {
-                Arc::new(Origin {
-                    action: Some(UNDO_ACTION.into()),
-                    reason: format!("Undoes {repair_id}: {}", step.origin.reason),
-                    ..(*step.origin).clone()
-                })
-            });
+            .or_insert_with(|| Arc::new(undoing(&step.origin, repair_id)));
         step.origin = origin.clone();
         step.status = Status::Proposed;
         std::mem::swap(&mut step.before, &mut step.after);
@@ -123,10 +103,34 @@ fn reverse_steps(catalog: &Catalog, entries: &[StoredEntry], repair_id: &str) ->
     Ok(steps)
 }
 
-fn no_such_repair(catalog: &Catalog, repair_id: &str) -> Error {
+pub(super) fn recorded_steps(
+    entry: &StoredEntry,
+    address: &str,
+    repair_id: &str,
+) -> Result<Vec<Step>> {
+    match &entry.content {
+        Content::Ours(_, record) if record.undoes.is_none() => record.steps(),
+        Content::Ours(..) => Err(Error::BadArgument(format!(
+            "{repair_id} is itself an undo. Run rocklake_repair() to repair again."
+        ))),
+        Content::OursUnreadable(_, problem) => Err(Error::UnsupportedFormat(format!(
+            "repair {repair_id} cannot be undone: {problem}."
+        ))),
+        Content::Foreign(_) | Content::Unreadable(_) => Err(no_such_repair(address, repair_id)),
+    }
+}
+
+pub(super) fn undoing(origin: &Origin, repair_id: &str) -> Origin {
+    Origin {
+        action: Some(UNDO_ACTION.into()),
+        reason: format!("Undoes {repair_id}: {}", origin.reason),
+        ..origin.clone()
+    }
+}
+
+pub(super) fn no_such_repair(address: &str, repair_id: &str) -> Error {
     Error::BadArgument(format!(
-        "there is no repair {repair_id:?} in {}. rocklake_audit() lists them.",
-        catalog.location()
+        "there is no repair {repair_id:?} in {address}. rocklake_audit() lists them."
     ))
 }
 

@@ -92,7 +92,7 @@ impl Dialect for RockLakeDialect {
         Some(advice)
     }
 
-    fn can_be_repaired(&self) -> bool {
+    fn needs_every_footer(&self) -> bool {
         true
     }
 

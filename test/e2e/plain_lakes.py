@@ -57,6 +57,8 @@ class Lake:
         """A stock connection in which the lake is attached as `lake`, and in use."""
         with stock_connection(self.backend) as connection:
             options = ", ".join(filter(None, [self.options, options]))
+            if "ENCRYPTED" in options:
+                connection.execute("SET force_mbedtls_unsafe = true")
             connection.execute(f"ATTACH {support.literal(self.catalog)} AS lake ({options}); USE lake")
             yield connection
 

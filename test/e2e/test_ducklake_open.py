@@ -305,7 +305,7 @@ def test_what_only_rocklake_has_is_refused(db, orders):
     for call in ("rocklake_scan('')", "rocklake_get('sys/epoch')"):
         message = failure(db, f"FROM {call}")
         assert "rocklake: refused: " in message and "rocklake_table" in message
-    assert "is a plain DuckLake" in failure(db, "FROM rocklake_audit()")
+    assert rows(db, "FROM rocklake_audit()") == []
     assert support.tree(lake.directory) == before
 
 

@@ -137,7 +137,7 @@ fn complete(finding: &mut Finding, report: &Report) {
         finding.single_file_fix = None;
     }
     if let Some(fix) = &finding.fix {
-        let would_publish_rows = fix.appends_snapshot && report.has_future_rows;
+        let would_publish_rows = fix.needs_snapshot() && report.has_future_rows;
         let is_withheld = finding
             .table_id
             .is_some_and(|id| report.withheld_repairs.contains(&(fix.group, id)));

@@ -24,7 +24,8 @@ pub trait Dialect: Sync {
     /// Advice in this kind's own commands, in place of the check's.
     fn advice_for(&self, finding: &Finding) -> Option<&'static str>;
 
-    fn can_be_repaired(&self) -> bool;
+    /// Whether its statistics repair gives up on a table with a file that it cannot read.
+    fn needs_every_footer(&self) -> bool;
 
     /// Whether statistics and settings are stored before their commit is, so that a busy catalog has some without one.
     fn writes_ahead_of_commit(&self) -> bool {

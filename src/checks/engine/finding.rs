@@ -8,6 +8,7 @@ use xxhash_rust::xxh3::Xxh3;
 use super::check::{Category, Check, Input, Priority, Reach};
 use super::evidence::{Defect, Evidence};
 use super::fix::{Edit, Fix, Group};
+use super::remedy::Remedy;
 use crate::lake::{ColumnId, DataFile, FileId, Lifetime, Row, RowId, SnapshotId, TableId, paths};
 
 #[derive(Clone)]
@@ -217,6 +218,21 @@ impl Finding {
         };
         let named = self.paths().filter(|path| is_named(path)).count();
         named > 0 && (!part.has_all_paths || named == self.paths().count())
+    }
+
+    /// Attaches a remedy, unless the finding has its check's own repair.
+    pub fn remedied_by(mut self, remedy: impl Into<Option<Remedy>>) -> Self {
+        if let (None, Some(remedy)) = (&self.fix, remedy.into()) {
+            let (group, action) = remedy.repair();
+            self.fix = Some(Fix {
+                group,
+                action,
+                edits: vec![Edit::Remedy(remedy)],
+                details: serde_json::json!({"table_id": self.table_id}),
+                appends_snapshot: false,
+            });
+        }
+        self
     }
 
     /// Whether the latest snapshot is free of this fault.

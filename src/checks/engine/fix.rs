@@ -2,6 +2,8 @@
 
 use serde_json::Value;
 
+pub use super::group::Group;
+use super::remedy::Remedy;
 use crate::lake::{RowId, SnapshotId, TableId, TableStats};
 
 #[derive(Clone)]
@@ -14,8 +16,23 @@ pub struct Fix {
     pub appends_snapshot: bool,
 }
 
+impl Fix {
+    pub fn remedy(&self) -> Option<&Remedy> {
+        match self.edits.as_slice() {
+            [Edit::Remedy(remedy)] => Some(remedy),
+            _ => None,
+        }
+    }
+
+    /// A remedy can correct the past, but it too comes with a snapshot, which tells clients of it.
+    pub fn needs_snapshot(&self) -> bool {
+        self.appends_snapshot || self.group.is_of_remedies()
+    }
+}
+
 #[derive(Clone)]
 pub enum Edit {
+    Remedy(Remedy),
     Delete(RowId),
     /// Gives a value to the fields that DuckDB cannot take as NULL.
     FillFields(RowId),
@@ -89,85 +106,6 @@ impl Edit {
                 | Self::RewriteDeletedFiles
                 | Self::EndColumnComments
                 | Self::RenewInlinedRows
-        )
-    }
-}
-
-/// The repairs, in the order in which a plan applies them.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum Group {
-    Counters,
-    SystemKeys,
-    Indexes,
-    Snapshots,
-    Orphans,
-    Imports,
-    Placeholders,
-    Renames,
-    Columns,
-    Drops,
-    Compactions,
-    LostCommits,
-    LostFiles,
-    LostDataFiles,
-    Serving,
-    Statistics,
-    Unlock,
-}
-
-impl Group {
-    pub const ALL: &[Self] = &[
-        Self::Counters,
-        Self::SystemKeys,
-        Self::Indexes,
-        Self::Snapshots,
-        Self::Orphans,
-        Self::Imports,
-        Self::Placeholders,
-        Self::Renames,
-        Self::Columns,
-        Self::Drops,
-        Self::Compactions,
-        Self::LostCommits,
-        Self::LostFiles,
-        Self::LostDataFiles,
-        Self::Serving,
-        Self::Statistics,
-        Self::Unlock,
-    ];
-
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Counters => "counters",
-            Self::SystemKeys => "system_keys",
-            Self::Indexes => "indexes",
-            Self::Snapshots => "snapshots",
-            Self::Orphans => "orphans",
-            Self::Imports => "imports",
-            Self::Placeholders => "placeholders",
-            Self::Renames => "renames",
-            Self::Columns => "columns",
-            Self::Drops => "drops",
-            Self::Compactions => "compactions",
-            Self::LostCommits => "lost_commits",
-            Self::LostFiles => "lost_files",
-            Self::LostDataFiles => "lost_data_files",
-            Self::Serving => "serving",
-            Self::Statistics => "statistics",
-            Self::Unlock => "unlock",
-        }
-    }
-
-    /// The two that are left out register a delete file, or part of a commit, where `all` has a better way.
-    pub fn is_part_of_all(self) -> bool {
-        !matches!(self, Self::LostFiles | Self::LostDataFiles)
-    }
-
-    /// The repairs that are provably safe, and run without being named.
-    pub fn is_default(self) -> bool {
-        matches!(
-            self,
-            Self::Counters | Self::SystemKeys | Self::Indexes | Self::Snapshots | Self::Orphans
         )
     }
 }

@@ -126,9 +126,6 @@ impl<'a> Report<'a> {
         } = self.scope;
         finding.key = finding.row.as_ref().and_then(|row| dialect.key_of(row));
         finding.cause = finding.cause.or_else(|| dialect.defect_behind(&finding));
-        if !dialect.can_be_repaired() {
-            finding.fix = None;
-        }
         if let Some(fix) = &mut finding.fix
             && !options.is_planning
         {
@@ -198,7 +195,9 @@ impl<'a> Report<'a> {
 
     /// The group cannot mend this table, so none of the table's findings may call it a repair.
     pub fn withhold_repair(&mut self, group: Group, table_id: TableId) {
-        self.withheld_repairs.insert((group, table_id));
+        if self.scope.dialect.needs_every_footer() {
+            self.withheld_repairs.insert((group, table_id));
+        }
     }
 
     pub(super) fn enter_table(&mut self, table_id: TableId, has_unreadable_rows: bool) {

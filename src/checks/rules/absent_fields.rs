@@ -143,6 +143,7 @@ impl Incomplete {
 
 pub static DEFAULT_TYPE_UNKNOWN: Check = Check {
     id: "default_type_unknown",
+    repair: Group::Values.by_remedy(),
     rule: "A column with a default says whether that is a literal or an expression.",
     impact: "DuckDB refuses to load the whole lake.",
     example: "A column has the default `plain`, and its `default_value_type` is empty.",
@@ -163,7 +164,8 @@ fn defaults_have_a_type(model: &Model, report: &mut Report) -> usize {
                 DEFAULT_TYPE_UNKNOWN
                     .found(message)
                     .at(column)
-                    .during(column.lifetime),
+                    .during(column.lifetime)
+                    .remedied_by(Remedy::SetDefaultTypes(column.table_id)),
             );
         }
     }

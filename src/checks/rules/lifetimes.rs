@@ -68,7 +68,8 @@ fn was_dropped_as_it_was_created(row: &RowId, snapshot: SnapshotId, model: &Mode
         RowId::DataFile { table, .. } => model.table_lifetime(table).end() == Some(snapshot),
         _ => false,
     };
-    model.history.is_from_ducklake && is_explained
+    let is_by_repair = model.snapshot(snapshot).is_some_and(|own| own.is_by_repair);
+    (model.history.is_from_ducklake || is_by_repair) && is_explained
 }
 
 fn may_have_had_snapshot_0(model: &Model) -> bool {

@@ -146,8 +146,8 @@ fn owner_was_erased(ownerless: Ownerless, model: &Model, report: &mut Report) {
         Owner::Column(_) => model.history.was_cleared(),
         Owner::File(_) => model.history.last_expired.is_some(),
     };
-    // What the clearing of history leaves is normal, so only a repair hears of it.
-    if was_erased && !report.is_planning() {
+    // What the clearing of history leaves is normal, so only a repair of RockLake's rows hears of it.
+    if was_erased && (!report.is_planning() || model.history.has_only_ducklake_commits) {
         return;
     }
     let was_never_issued = owner == Owner::Table

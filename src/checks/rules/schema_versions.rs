@@ -2,7 +2,7 @@
 
 use crate::checks::engine::*;
 use crate::lake::sorted::{sole, with_key};
-use crate::lake::{Lifetime, SchemaVersion, SnapshotId, TableId};
+use crate::lake::{Lifetime, Row, SchemaVersion, SnapshotId, TableId};
 use crate::text::clipped;
 
 pub static RULES: &[Rule] = &[
@@ -18,6 +18,7 @@ pub static RULES: &[Rule] = &[
 
 pub static SCHEMA_VERSION_MISDATED: Check = Check {
     id: "schema_version_misdated",
+    repair: Group::Values.by_remedy(),
     priority: Priority::P1,
     rule: "A table's schema versions begin where its columns changed.",
     impact: "The next merge joins files from before and after the change, and drops a column from history.",
@@ -69,7 +70,8 @@ fn changes_of_columns_have_their_version(table: &TableRows, report: &mut Report)
             SCHEMA_VERSION_MISDATED
                 .found(message)
                 .at(&pair[1])
-                .during(model.rest_of_table(table.id, changed_at)),
+                .during(model.rest_of_table(table.id, changed_at))
+                .remedied_by(Remedy::DateSchemaVersions(table.id)),
         );
     }
     versions.len()
@@ -77,6 +79,7 @@ fn changes_of_columns_have_their_version(table: &TableRows, report: &mut Report)
 
 pub static INLINED_NULL_FORBIDDEN: Check = Check {
     id: "inlined_null_forbidden",
+    repair: Group::Values.by_remedy(),
     priority: Priority::P1,
     rule: "An inlined NULL is stored under a schema version in which its column may be NULL.",
     impact: "Every flush of the table fails, and with it CHECKPOINT.",
@@ -128,7 +131,10 @@ fn inlined_nulls_were_allowed(table: &TableRows, report: &mut Report) -> usize {
             let finding = INLINED_NULL_FORBIDDEN
                 .found(message)
                 .at(row)
-                .instance(column.id.0);
+                .instance(column.id.0)
+                .remedied_by(
+                    (!column.lifetime.is_open()).then(|| Remedy::AllowNulls(column.row_id())),
+                );
             report.add(finding.during(Lifetime::since(row.lifetime.begin)));
         }
     }

@@ -12,6 +12,7 @@ pub static RULES: &[Rule] = &[Rule(
 
 pub static VERSIONS_OVERLAP: Check = Check {
     id: "versions_overlap",
+    repair: Group::Repeats.by_remedy(),
     rule: "At most one version of a table, column, view, macro or tag is visible at a snapshot.",
     impact: "DuckDB sees the object twice, and refuses the table or the whole lake.",
     example: "After a rename, both the old and the new row of table 5 are open.",
@@ -32,6 +33,8 @@ fn versions_follow_each_other(model: &Model, report: &mut Report) -> usize {
             &overlap,
         );
         if earlier.uuid != later.uuid && earlier.name != later.name {
+            // They are two tables, and neither replaces the other.
+            finding.fix = None;
             finding = finding.shows(Evidence::TableIdShared);
         } else if earlier.lifetime.begin == later.lifetime.begin && earlier.name != later.name {
             finding = finding.shows(Evidence::StoredTwice);
@@ -105,4 +108,5 @@ fn twice<R: Versioned>(what: String, overlap: &Overlap<&R>) -> Finding {
         .found(message)
         .at(overlap.later)
         .during(overlap.shared)
+        .remedied_by(Remedy::OrderVersions(overlap.later.row_id()))
 }

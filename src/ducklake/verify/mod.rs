@@ -10,6 +10,7 @@ mod file_stats;
 mod reader;
 mod source;
 
+use std::borrow::Borrow;
 use std::collections::BTreeSet;
 
 pub use checks::CHECKS;
@@ -32,8 +33,22 @@ pub fn verify(call: &Call, source: &Source, options: &Options) -> Result<Outcome
 
 /// Lets go of the metadata once it has been read.
 pub fn verify_open(metadata: Metadata, options: &Options) -> Result<Outcome> {
+    verify_borrowed(metadata, false, options)
+}
+
+/// For a caller that goes on with the same moment of the lake.
+pub fn verify_held(metadata: &Metadata, options: &Options) -> Result<Outcome> {
+    verify_borrowed(metadata, true, options)
+}
+
+fn verify_borrowed(
+    open: impl Borrow<Metadata>,
+    stays_open: bool,
+    options: &Options,
+) -> Result<Outcome> {
+    let metadata = open.borrow();
     let rules = &rules::all();
-    let mut reader = Reader::new(&metadata)?;
+    let mut reader = Reader::new(metadata)?;
     let mut definitions = reader.definitions()?;
     let only = match options.snapshot {
         Some(choice) => Some(choose_snapshot(&definitions.snapshots, choice)?.id),
@@ -55,8 +70,8 @@ pub fn verify_open(metadata: Metadata, options: &Options) -> Result<Outcome> {
     )?;
     let (observed, unreadable) = reader.finish();
     definitions.unreadable = unreadable;
-    let lake = PinnedLake::new(&metadata, observed, tables)?;
-    drop(metadata);
+    let lake = PinnedLake::new(metadata, stays_open, observed, tables)?;
+    drop(open);
 
     let usable = definitions.snapshots.iter().map(|snapshot| snapshot.id);
     let unusable = definitions.unreadable.ids(UnreadableKind::Snapshot);

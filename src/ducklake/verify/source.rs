@@ -24,13 +24,20 @@ pub(super) struct PinnedLake {
     call: Call,
     source: Source,
     data_root: DataRoot,
+    /// Whether the caller keeps this moment open, and asks about no later one.
+    stays_open: bool,
     observed: Observed,
     /// Each is taken out when its turn comes.
     tables: Mutex<BTreeMap<TableId, HeldTable>>,
 }
 
 impl PinnedLake {
-    pub fn new(metadata: &Metadata, observed: Observed, tables: HeldTables) -> Result<Self> {
+    pub fn new(
+        metadata: &Metadata,
+        stays_open: bool,
+        observed: Observed,
+        tables: HeldTables,
+    ) -> Result<Self> {
         Ok(Self {
             call: metadata.call().clone(),
             source: Source {
@@ -38,6 +45,7 @@ impl PinnedLake {
                 ..metadata.source.clone()
             },
             data_root: metadata.data_root()?,
+            stays_open,
             observed,
             tables: Mutex::new(tables.into_iter().collect()),
         })
@@ -108,7 +116,7 @@ impl engine::Source for PinnedLake {
 
     /// DuckLake deletes a file only after its row has gone.
     fn still_needed(&self, mut files: Vec<FileRecord>) -> Result<Vec<FileRecord>> {
-        if files.is_empty() {
+        if files.is_empty() || self.stays_open {
             return Ok(files);
         }
         let now = Metadata::open(&self.call, &self.source)?;

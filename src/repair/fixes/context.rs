@@ -7,14 +7,15 @@ use crate::catalog::entities::{
     DataFile, SCHEMA, SNAPSHOT_CHANGES, Schema, SnapshotChanges, TABLE, Table,
 };
 use crate::catalog::{Catalog, paths};
-use crate::checks::NextIds;
-use crate::error::Result;
+use crate::checks::Outcome;
+use crate::error::{Error, Result};
 use crate::files::{DataRoot, Listing, Lookup};
-use crate::lake::{ChangeLog, Names, SnapshotId, TableId};
+use crate::lake::{ChangeLog, History, Names, SnapshotId, TableId};
 use crate::repair::draft::{Planned, manual};
 
 pub struct Context {
     pub snapshot: NewSnapshot,
+    pub history: History,
     pub names: Names,
     /// Empty unless the files were listed.
     pub changes: ChangeLog,
@@ -26,7 +27,10 @@ pub struct Context {
 }
 
 impl Context {
-    pub fn read(catalog: &Catalog, next_ids: NextIds, needs_files: bool) -> Result<Self> {
+    pub fn read(catalog: &Catalog, outcome: &Outcome, needs_files: bool) -> Result<Self> {
+        let (Some(vitals), Some(history)) = (&outcome.vitals, &outcome.history) else {
+            return Err(Error::internal("a catalog with lost rows was planned"));
+        };
         let root = catalog.data_root()?;
         let data_path = match &root {
             DataRoot::Known(root) => paths::as_directory(&root.to_string()),
@@ -53,11 +57,16 @@ impl Context {
         Ok(Self {
             changes,
             new_files: NewFiles::default(),
-            snapshot: NewSnapshot::after(SnapshotId(catalog.header.latest), next_ids),
+            snapshot: NewSnapshot::after(SnapshotId(catalog.header.latest), vitals.next_ids),
+history: history.clone(),
             names: Names::new(schemas, tables),
             data_path,
             listing,
         })
+    }
+
+    pub fn listed(&self) -> Result<&Listing, &str> {
+        self.listing.as_ref().map_err(String::as_str)
     }
 
     pub fn listing(&self) -> Planned<&Listing> {

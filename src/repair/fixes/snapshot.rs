@@ -61,6 +61,12 @@ impl NewSnapshot {
         Ok(id)
     }
 
+    pub fn take_catalog_id(&self, draft: &mut Draft) -> Planned<u64> {
+        let id = self.next_catalog_id(draft)?;
+        draft.raise(&NEXT_CATALOG_ID, id.saturating_add(1))?;
+        Ok(id)
+    }
+
     pub fn note_new_columns(&self, draft: &mut Draft, table_id: TableId) -> Planned {
         draft.put(&SchemaVersions {
             table_id: table_id.0,
@@ -103,9 +109,14 @@ impl NewSnapshot {
             snapshot_time: commit_time(draft)?.to_rfc3339(),
             author: Some(REPAIR_AUTHOR.into()),
             message: Some(message.into()),
-            next_catalog_id: Some(self.next.catalog),
+            next_catalog_id: Some(self.next_catalog_id(draft)?),
             next_file_id: Some(self.next_file_id(draft)?.0),
         })
+    }
+
+    fn next_catalog_id(&self, draft: &mut Draft) -> Planned<u64> {
+        let by_counter = draft.number(&NEXT_CATALOG_ID)?.unwrap_or(0);
+        Ok(by_counter.max(self.next.catalog))
     }
 
     fn next_file_id(&self, draft: &mut Draft) -> Planned<FileId> {

@@ -49,6 +49,9 @@ fn columns_end_by_request(model: &Model, report: &mut Report) -> usize {
                 .shows(Evidence::ColumnIdShared)
                 .fixed_by(edits, json!({"restore": label, "end": meant_label}));
         }
+        if finding.evidence.is_none() && model.history.has_only_ducklake_commits {
+            finding = finding.remedied_by(Remedy::Reopen(column.row_id()));
+        }
         report.add(finding);
     }
     model.rows.columns.len()

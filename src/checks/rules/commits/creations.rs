@@ -18,6 +18,7 @@ pub static RULES: &[Rule] = &[
 
 pub static CREATE_LOST: Check = Check {
     id: "create_lost",
+    repair: Group::Erased.by_remedy(),
     rule: "Each schema, table, view and macro that a commit created begins at its snapshot.",
     impact: "The client was told that it exists, but it does not.",
     example: "Snapshot 17 lists `created_schema:\"ops\"`, and no schema has that name.",
@@ -62,6 +63,15 @@ fn creations_left_rows(model: &Model, report: &mut Report) -> usize {
         } else if kind == ObjectKind::Table && model.history.was_cleared() {
             finding = finding.shows(Evidence::ErasedWithHistory);
         }
+        if finding.evidence == Some(Evidence::ErasedWithHistory)
+            && created_again_at == SnapshotId::NEVER
+        {
+            finding = finding.remedied_by(Remedy::RecreateTable {
+                table_id: None,
+                name: Some((creation.schema.clone(), creation.name.clone())),
+                snapshot,
+            });
+        }
         report.add(lasting(
             finding,
             Lifetime::between(snapshot, created_again_at),
@@ -92,6 +102,7 @@ fn reported_elsewhere(model: &Model, report: &Report) -> HashSet<(ObjectKind, Sn
 
 pub static TABLE_ERASED: Check = Check {
     id: "table_erased",
+    repair: Group::Erased.by_remedy(),
     rule: "A table that a retained snapshot inserted into has a row.",
     impact: "The table is gone with all its history, and its files may be scheduled for deletion.",
     example: "Snapshot 9 lists `inserted_into_table:2`, and no row of table 2 is left.",
@@ -140,7 +151,16 @@ fn changed_tables_have_rows(model: &Model, report: &mut Report) -> usize {
         if history.was_cleared() {
             finding = finding.shows(Evidence::ErasedWithHistory);
         }
-        report.add(finding.during(Lifetime::between(snapshot, end)));
+        let remedy = Remedy::RecreateTable {
+            table_id: Some(table_id),
+            name: None,
+            snapshot,
+        };
+        report.add(
+            finding
+                .during(Lifetime::between(snapshot, end))
+                .remedied_by(remedy),
+        );
     }
     model.changes().table_changes().len()
 }

@@ -2,7 +2,7 @@
 
 use super::loss::lasting;
 use crate::checks::engine::*;
-use crate::lake::{Lifetime, ObjectKind, SnapshotId};
+use crate::lake::{Lifetime, ObjectKind, Row, SnapshotId, Verb};
 
 pub static RULES: &[Rule] = &[Rule(
     &ROW_END_UNEXPLAINED,
@@ -11,6 +11,7 @@ pub static RULES: &[Rule] = &[Rule(
 
 pub static ROW_END_UNEXPLAINED: Check = Check {
     id: "row_end_unexplained",
+    repair: Group::Parents.by_remedy(),
     rule: "A table ends only where it is dropped or renamed, and a data file only in a snapshot that changes its table.",
     impact: "A table or some of its rows vanished, although no client asked for that.",
     example: "A file of `orders` ends at snapshot 14, which only inserted into another table.",
@@ -28,7 +29,10 @@ fn tables_and_files_end_by_request(table: &TableRows, report: &mut Report) -> us
             table.label()
         );
         report.add(lasting(
-            ROW_END_UNEXPLAINED.found(message).at(newest),
+            ROW_END_UNEXPLAINED
+                .found(message)
+                .at(newest)
+                .remedied_by(Remedy::Reopen(newest.row_id())),
             Lifetime::since(end),
             model,
         ));
@@ -51,6 +55,10 @@ fn tables_and_files_end_by_request(table: &TableRows, report: &mut Report) -> us
             .at(file)
             .with_path(&table.path_of(file))
             .affecting_rows(file.record_count);
+        // A later DELETE or UPDATE did not see its rows, and may have been meant for them too.
+        let is_untouched =
+            model.is_live(table.id) && table.last_change(Verb::is_delete) < Some(end);
+        let finding = finding.remedied_by(is_untouched.then(|| Remedy::Reopen(file.row_id())));
         report.add(lasting(finding, model.rest_of_table(table.id, end), model));
     }
     1 + table.files.len()

@@ -14,6 +14,7 @@ pub static RULES: &[Rule] = &[Rule(
 
 pub static FLUSHED_ROWS_STILL_INLINED: Check = Check {
     id: "flushed_rows_still_inlined",
+    repair: Group::Repeats.by_remedy(),
     rule: "A flush ends or removes the inlined rows that it writes to a file.",
     impact: "The flushed rows appear twice.",
     example: "A flush wrote the three rows of snapshot 3 to a file, and they are still inlined.",
@@ -93,6 +94,7 @@ fn report_doubled(table: &TableRows, file: &DataFile, rows: &[&InlinedRow], repo
             .at(file)
             .with_path(&table.path_of(file))
             .affecting_rows(spans.len() as u64)
-            .during(span),
+            .during(span)
+            .remedied_by(Remedy::DropFlushedRows(table.id, file.id)),
     );
 }

@@ -16,6 +16,7 @@ pub static RULES: &[Rule] = &[
 
 static DATA_FILE_ROW_LOST: Check = Check {
     id: "data_file_row_lost",
+    repair: Group::Erased.by_remedy(),
     rule: "In a lake that DuckLake wrote and never expired, each file that has statistics has a row or is scheduled for deletion.",
     impact: "The file's rows are missing from its table.",
     example: "A partitioned insert wrote four files, and the row of one was deleted by hand.",
@@ -65,7 +66,12 @@ fn described_files_have_rows(table: &TableRows, report: &mut Report) -> usize {
                 table: table.id,
                 file,
             });
-            report.add(finding.during(Lifetime::since(added_at)));
+            let remedy = Remedy::RestoreFileRow(table.id, file);
+            report.add(
+                finding
+                    .during(Lifetime::since(added_at))
+                    .remedied_by(remedy),
+            );
         }
     }
     table.bounds_read

@@ -4,7 +4,7 @@ use rustc_hash::FxHashSet;
 
 use crate::checks::engine::*;
 use crate::checks::rules::overlap::{Overlap, overlaps};
-use crate::lake::{FileId, Lifetime, TableId, Verb, paths};
+use crate::lake::{FileId, Lifetime, Row, TableId, Verb, paths};
 
 pub static RULES: &[Rule] = &[
     Rule(&FILE_ID_DUPLICATE, Stage::Totals(file_ids_are_unique)),
@@ -26,6 +26,7 @@ const OF_FILES: Check = Check {
 
 pub static FILE_ID_DUPLICATE: Check = Check {
     id: "file_id_duplicate",
+    repair: Group::Repeats.by_remedy(),
     rule: "No two data or delete files have the same id, in any table.",
     impact: "Deletes and statistics apply to the wrong file.",
     example: "`orders` and `events` both have a data file 3.",
@@ -51,6 +52,9 @@ fn file_ids_are_unique(totals: &Totals, report: &mut Report) -> usize {
             first.id
         );
         let mut finding = FILE_ID_DUPLICATE.found(message).at(&second);
+        if first.table_id == second.table_id && first.path_hash == second.path_hash {
+            finding = finding.remedied_by(Remedy::DropRepeats(second.row_id()));
+        }
         if !is_retained(first.lifetime) && !is_retained(second.lifetime) {
             finding = finding.lowered_to(Priority::P2);
         }
@@ -175,6 +179,7 @@ fn same_path_message(files: [(FileId, TableId); 2], shared: Lifetime, model: &Mo
 
 pub static DELETE_FILES_OVERLAP: Check = Check {
     id: "delete_files_overlap",
+    repair: Group::Deletes.by_remedy(),
     rule: "A data file has at most one visible delete file.",
     impact: "The data file is read once for each, so its rows are doubled and deleted ones return.",
     example: "A second `DELETE` wrote its delete file and did not end the first.",
@@ -220,7 +225,8 @@ fn files_have_one_delete_file(table: &TableRows, report: &mut Report) -> usize {
         } else {
             Evidence::NotEnded
         };
-        report.add(finding.during(shared).shows(evidence));
+        let remedy = Remedy::MergeDeletes(table.id, file.id);
+        report.add(finding.during(shared).shows(evidence).remedied_by(remedy));
     }
     table.delete_files().count()
 }

@@ -176,6 +176,7 @@ fn sibling_columns_have_their_own_position(model: &Model, report: &mut Report) -
 
 static LAYOUT_DUPLICATE: Check = Check {
     id: "layout_duplicate",
+    repair: Group::Repeats.by_remedy(),
     priority: Priority::P1,
     rule: "A table has at most one visible partitioning and one sort order.",
     impact: "DuckDB may write by the wrong one, or refuse the table.",
@@ -221,7 +222,8 @@ fn report_overlaps<R: Versioned>(
                 .found(message)
                 .at(later)
                 .during(shared)
-                .shows(Evidence::NotEnded),
+                .shows(Evidence::NotEnded)
+                .remedied_by(Remedy::OrderVersions(later.row_id())),
         );
     }
 }

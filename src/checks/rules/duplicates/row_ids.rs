@@ -13,6 +13,7 @@ pub static RULES: &[Rule] = &[Rule(&ROW_IDS_OVERLAP, Stage::Table(row_ids_are_di
 
 pub static ROW_IDS_OVERLAP: Check = Check {
     id: "row_ids_overlap",
+    repair: Group::Repeats.by_remedy(),
     rule: "The row id ranges of a table's visible files are disjoint.",
     impact: "The same rows may be in both files and so appear twice. Change feeds mix them up.",
     example: "One file holds row ids 0 to 999, and the next starts at 900.",
@@ -47,10 +48,25 @@ fn row_ids_are_disjoint(table: &TableRows, report: &mut Report) -> usize {
                 .with_path(&table.path_of(file))
                 .involving([table.path_of(other)])
                 .affecting_rows(shared_ids(file, other))
-                .during(shared),
+                .during(shared)
+                .remedied_by(
+                    hold_different_rows(table, file, other)
+                        .then(|| Remedy::RenumberRows(table.id, file.id.max(other.id))),
+                ),
         );
     }
     table.files.len()
+}
+
+/// New row ids would hide that rows are doubled, so the two files must be known to hold rows of their own.
+fn hold_different_rows(table: &TableRows, file: &DataFile, other: &DataFile) -> bool {
+    let (begin, other_begin) = (file.lifetime.begin, other.lifetime.begin);
+    if table.did(begin, Verb::Insert) && table.did(other_begin, Verb::Insert) {
+        return begin != other_begin
+            || (file.record_count, file.size) != (other.record_count, other.size);
+    }
+    // A file that was made from another would have all its row ids.
+    shared_ids(file, other) < Some(file.record_count.min(other.record_count))
 }
 
 /// Two files that are visible together and share row ids.

@@ -1,7 +1,7 @@
 //! The start of every finding about one file.
 
 use crate::checks::engine::*;
-use crate::lake::{FileKind, FileRecord, TableId, paths};
+use crate::lake::{FileKind, FileRecord, Row, TableId, paths};
 use crate::text::clipped;
 
 /// A finding whose message is the file's name and then `problem`.
@@ -19,6 +19,11 @@ pub fn about(check: &'static Check, file: &FileRecord, model: &Model, problem: &
         .in_table(file.table_id)
         .with_path(&file.path)
         .during(file.lifetime)
+}
+
+/// For a row whose size or count is not its file's.
+pub fn described_anew(file: &FileRecord) -> Option<Remedy> {
+    Some(Remedy::DescribeFile(file.table_id?, file.row_id()))
 }
 
 /// Statistics are rebuilt from the footers of all of a table's live data files, so one that cannot be read stops that.

@@ -42,6 +42,7 @@ fn with_field_ids<'a>(stage: &'a FileFooter) -> Option<(&'a Footer, TableId)> {
 
 static FILE_COLUMN_LOST: Check = Check {
     id: "file_column_lost",
+    repair: Group::Erased.by_remedy(),
     rule: "Each field id in a data file is that of a column of its table, unless a drop or cleared history explains it.",
     impact: "The column's values are stored, and no query can read them.",
     example: "The files of a table have the fields 1, 2 and 3, and the table has no row for column 2.",
@@ -72,7 +73,8 @@ fn fields_have_columns(stage: &FileFooter, report: &mut Report) -> usize {
             .at_row(row_of_lost_column(table_id, field.id))
             .in_file(file.data_file_id)
             .with_path(&file.path)
-            .during(file.lifetime);
+            .during(file.lifetime)
+            .remedied_by(Remedy::AddColumns(table_id));
         report.gather(finding, move |files| {
             format!("{start} in {files}, starting with {first}.")
         });

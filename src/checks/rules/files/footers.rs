@@ -1,6 +1,6 @@
 //! Each Parquet footer against its row and the stored bounds.
 
-use super::about::{about, note_unreadable};
+use super::about::{about, described_anew, note_unreadable};
 use crate::checks::engine::*;
 use crate::checks::rules::statistics::{FileRows, REBUILD, rebuilt_by_repair};
 use crate::files::Fit;
@@ -84,6 +84,7 @@ fn footers_can_be_read(stage: &FileFooter, report: &mut Report) -> usize {
 
 pub static FOOTER_ROW_COUNT_MISMATCH: Check = Check {
     id: "footer_row_count_mismatch",
+    repair: Group::Values.by_remedy(),
     rule: "Each retained file has as many rows as the catalog records.",
     impact: "count(*) and row ids are wrong. The file may have been replaced by another.",
     example: "A delete file has 100 positions, and its `delete_count` is 99.",
@@ -107,7 +108,8 @@ fn files_have_their_row_count(stage: &FileFooter, report: &mut Report) -> usize 
                 stage.model,
                 &problem,
             )
-            .affecting_rows(footer.rows().abs_diff(stage.file.rows)),
+            .affecting_rows(footer.rows().abs_diff(stage.file.rows))
+            .remedied_by(described_anew(stage.file)),
         );
     }
     1

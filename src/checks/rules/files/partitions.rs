@@ -16,6 +16,7 @@ pub static RULES: &[Rule] = &[Rule(
 
 static FILE_OUTSIDE_PARTITION: Check = Check {
     id: "file_outside_partition",
+    repair: Group::Partitions.by_remedy(),
     rule: "Every row of a data file belongs to the file's partition. Buckets are computed with files := 'data'.",
     impact: "DuckDB skips the file for filters that its rows match, and a merge mixes it with another partition.",
     example: "A file is filed under bucket 1, and its ids hash to bucket 2.",
@@ -70,7 +71,8 @@ fn rows_belong_to_their_partition(stage: &FileFooter, report: &mut Report) -> us
             );
             report.add(
                 about(&FILE_OUTSIDE_PARTITION, stage.file, stage.model, &problem)
-                    .at_row(row.row_id()),
+                    .at_row(row.row_id())
+                    .remedied_by(Remedy::Repartition(row.table_id, vec![row.data_file_id])),
             );
         }
     }

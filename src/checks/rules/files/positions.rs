@@ -1,6 +1,6 @@
 //! Delete files: their form, the data file that they name and their positions.
 
-use super::about::about;
+use super::about::{about, described_anew};
 use super::footers::FOOTER_ROW_COUNT_MISMATCH;
 use crate::checks::engine::*;
 use crate::files::{Bound, ValueKind};
@@ -25,6 +25,7 @@ pub static RULES: &[Rule] = &[
 
 pub static ROW_DELETED_TWICE: Check = Check {
     id: "row_deleted_twice",
+    repair: Group::Deletes.by_remedy(),
     rule: "No row is both in a delete file and among the inlined deletes.",
     impact: "count(*) is too low, and deleted rows can return after the inlined deletes are flushed.",
     example: "Two concurrent deletes of the same rows both committed, and one of them was inlined.",
@@ -66,7 +67,11 @@ fn rows_are_deleted_once(stage: &DeletedPositions, report: &mut Report) -> usize
             finding
                 .during(span)
                 .affecting_rows(twice.len() as u64)
-                .involving(data_file),
+                .involving(data_file)
+                .remedied_by(
+                    file.table_id
+                        .map(|id| Remedy::MergeDeletes(id, file.data_file_id)),
+                ),
         );
     }
     1
@@ -74,6 +79,7 @@ fn rows_are_deleted_once(stage: &DeletedPositions, report: &mut Report) -> usize
 
 static DELETE_FILE_WRONG: Check = Check {
     id: "delete_file_wrong",
+    repair: Group::Deletes.by_remedy(),
     rule: "A delete file holds paths and positions, and the paths are those of its data file.",
     impact: "Rows of the wrong file are left out and the deleted ones return, or queries of the table fail.",
     example: "The row of a delete file names data file 4, and the file itself names data file 3.",
@@ -89,7 +95,7 @@ fn delete_files_name_their_data_file(stage: &FileFooter, report: &mut Report) ->
         expected,
         ..
     } = *stage;
-    let (FileKind::Delete { .. }, Some(footer), Some(data_file)) =
+    let (FileKind::Delete { delete_file_id }, Some(footer), Some(data_file)) =
         (file.kind, stage.sound_footer(), &expected.data_file)
     else {
         return 0;
@@ -112,7 +118,9 @@ fn delete_files_name_their_data_file(stage: &FileFooter, report: &mut Report) ->
         return 1;
     };
     if let Some(span) = file.lifetime.intersect(data_file.lifetime) {
-        let finding = about(&DELETE_FILE_WRONG, file, model, problem);
+        let table_id = file.table_id.filter(|_| footer.has_form_of_deletes());
+        let remedy = table_id.map(|id| Remedy::RedirectDeletes(id, delete_file_id));
+        let finding = about(&DELETE_FILE_WRONG, file, model, problem).remedied_by(remedy);
         report.add(
             finding
                 .during(span)
@@ -194,7 +202,10 @@ fn vectors_have_their_count(stage: &DeletedPositions, report: &mut Report) -> us
             positions.count(),
             file.rows
         );
-        report.add(about(&FOOTER_ROW_COUNT_MISMATCH, file, model, &problem));
+        report.add(
+            about(&FOOTER_ROW_COUNT_MISMATCH, file, model, &problem)
+                .remedied_by(described_anew(file)),
+        );
     }
     0
 }

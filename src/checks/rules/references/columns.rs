@@ -5,10 +5,11 @@ use std::collections::{BTreeSet, HashSet};
 use rustc_hash::FxHashMap;
 use serde_json::json;
 
+use super::outliving::remedy_for_outliving;
 use crate::checks::engine::*;
 use crate::checks::rules::lost_creations::LostCreations;
 use crate::lake::sorted::{sole, with_key};
-use crate::lake::{Column, ColumnId, Coverage, Lifetime, ObjectKind, Row, SnapshotId, Table};
+use crate::lake::{Column, ColumnId, Coverage, Lifetime, ObjectKind, Row, SnapshotId, Table, Verb};
 use crate::text::clipped;
 
 /// How many snapshots of one table are searched for a cycle, besides the chosen one.
@@ -94,7 +95,13 @@ fn without_columns(
             .shows(Evidence::EndedByRename)
             .fixed_by([edit], json!({"table_id": table.id, "ended_at": ended_at}));
     }
-    finding.shows(Evidence::WrittenAt(table.lifetime.begin))
+    let remedy = model
+        .columns_of(table.id)
+        .is_empty()
+        .then_some(Remedy::AddColumns(table.id));
+    finding
+        .shows(Evidence::WrittenAt(table.lifetime.begin))
+        .remedied_by(remedy)
 }
 
 pub static COLUMN_WITHOUT_TABLE: Check = Check {
@@ -114,7 +121,12 @@ fn columns_have_tables(model: &Model, report: &mut Report) -> usize {
         for outliving in model.outliving_table(table_id, columns) {
             if model.has_table(table_id) {
                 let table = format!("{} is not", model.names.label(table_id));
-                report.add(without_table(&outliving, &table).lowered_to(Priority::P1));
+                let remedy = remedy_for_outliving(model, table_id, outliving.span);
+                report.add(
+                    without_table(&outliving, &table)
+                        .lowered_to(Priority::P1)
+                        .remedied_by(remedy),
+                );
             } else {
                 let lost = lost_creations.get_or_insert_with(|| LostCreations::find(model));
                 report.add(of_lost_table(model, columns, &outliving, lost));
@@ -156,6 +168,7 @@ fn of_lost_table(
     if candidates.is_empty() {
         return finding;
     }
+    let mut remedy = None;
     if let Some(created) = sole(candidates) {
         let table = format!(
             "{}.{} (id {table_id}) has no row",
@@ -164,20 +177,26 @@ fn of_lost_table(
         );
         finding = without_table(outliving, &table).in_schema(Some(&created.schema));
         finding.table_name = Some(created.name.clone());
+        remedy = Some(Remedy::RecreateTable {
+            table_id: Some(table_id),
+            name: Some((created.schema.clone(), created.name.clone())),
+            snapshot: created.snapshot,
+        });
     }
     // The columns of a table that never existed, and that nothing was written to, describe nothing.
-    if model.changes().of_table(table_id).is_empty() {
+    if model.changes().of_table(table_id).is_empty() && !model.history.has_only_ducklake_commits {
         let open = columns.iter().filter(|column| column.lifetime.is_open());
         finding = finding.fixed_by(
             open.map(|column| Edit::End(column.row_id())),
             json!({"table_id": table_id}),
         );
     }
-    finding.shows(Evidence::OneOfSeveral)
+    finding.shows(Evidence::OneOfSeveral).remedied_by(remedy)
 }
 
 static COLUMN_WITHOUT_PARENT: Check = Check {
     id: "column_without_parent",
+    repair: Group::Parents.by_remedy(),
     rule: "A nested column's parent is visible whenever it is.",
     impact: "DuckDB refuses to load the whole lake.",
     example: "A struct column was dropped, and its fields are still open.",
@@ -201,7 +220,21 @@ fn nested_columns_have_parents(model: &Model, report: &mut Report) -> usize {
                     "Column {} is visible {gap}, but its parent column {parent_id} is not.",
                     model.column_label(column)
                 );
-                report.add(COLUMN_WITHOUT_PARENT.found(message).at(column).during(gap));
+                // A parent that no commit dropped has a finding of its own.
+                let was_dropped = |&end: &SnapshotId| {
+                    end <= gap.begin && model.changes().did(column.table_id, end, Verb::Alter)
+                };
+                let remedy = parent
+                    .end()
+                    .filter(was_dropped)
+                    .map(|end| Remedy::EndAt(column.row_id(), end));
+                report.add(
+                    COLUMN_WITHOUT_PARENT
+                        .found(message)
+                        .at(column)
+                        .during(gap)
+                        .remedied_by(remedy),
+                );
             }
         }
     }

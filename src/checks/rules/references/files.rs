@@ -2,6 +2,7 @@
 
 use serde_json::json;
 
+use super::outliving::remedy_for_outliving;
 use crate::checks::engine::*;
 use crate::lake::sorted::sole;
 use crate::lake::{DataFile, FileId, Lifetime, Row, SnapshotId, Verb};
@@ -33,6 +34,7 @@ const OF_FILES: Check = Check {
 
 static DATA_FILE_WITHOUT_TABLE: Check = Check {
     id: "data_file_without_table",
+    repair: Group::Parents.by_remedy(),
     rule: "A data file's table is visible whenever the file is. It is P1 if the table was only dropped without them.",
     impact: "No query reaches the file's rows. Compaction can crash on it, and clean-up never frees it.",
     example: "A table was dropped at snapshot 15, and its data file is still open.",
@@ -62,7 +64,8 @@ fn data_files_have_tables(table: &TableRows, report: &mut Report) -> usize {
             finding
                 .during(span)
                 .times(count)
-                .shows(Evidence::LeftBehindAt(span.begin)),
+                .shows(Evidence::LeftBehindAt(span.begin))
+                .remedied_by(remedy_for_outliving(table.model, table.id, span)),
         );
     }
     table.files.len()
@@ -146,6 +149,7 @@ fn delete_files_have_paths(totals: &Totals, report: &mut Report) -> usize {
 
 pub static DELETE_FILE_WITHOUT_DATA_FILE: Check = Check {
     id: "delete_file_without_data_file",
+    repair: Group::Deletes.by_remedy(),
     rule: "A delete file begins while its data file is visible, and is in the same table.",
     impact: "A committed DELETE has no effect, so its rows are back.",
     example: "A `DELETE` committed after a merge had replaced the file that it deletes from.",
@@ -194,7 +198,10 @@ fn delete_files_have_data_files(totals: &Totals, report: &mut Report) -> usize {
         if target.is_none() && model.history.last_expired.is_some() {
             finding = finding.shows(Evidence::TargetExpired);
         }
-        report.add(finding);
+        // One of the two rows has the right table, and only a table that exists can be it.
+        let owners = [table_id, target.map(|target| target.table_id)];
+        let owner = owners.into_iter().flatten().find(|&id| model.has_table(id));
+        report.add(finding.remedied_by(owner.map(|id| Remedy::RedirectDeletes(id, file.id))));
     }
     model.rows.delete_files.len()
 }

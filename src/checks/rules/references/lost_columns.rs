@@ -12,6 +12,7 @@ pub static RULES: &[Rule] = &[Rule(
 
 static COLUMN_LOST: Check = Check {
     id: "column_lost",
+    repair: Group::Erased.by_remedy(),
     rule: "A column that the statistics of a retained file describe has a row, unless a drop or cleared history explains it.",
     impact: "The column's values are stored, and no query can read them.",
     example: "A table's files have statistics for the columns 1, 2 and 3, and the table has no row for column 2.",
@@ -55,7 +56,8 @@ fn statistics_have_their_columns(table: &TableRows, report: &mut Report) -> usiz
             COLUMN_LOST
                 .found(message)
                 .at_row(row_of_lost_column(table.id, column_id))
-                .during(span),
+                .during(span)
+                .remedied_by(Remedy::AddColumns(table.id)),
         );
     }
     table.bounds_read

@@ -8,4 +8,5 @@ pub mod layouts;
 pub mod lost_columns;
 pub mod mappings;
 pub mod objects;
+mod outliving;
 pub mod settings;

@@ -4,7 +4,7 @@ use serde_json::json;
 
 use crate::checks::engine::*;
 use crate::lake::sorted::sole;
-use crate::lake::{Coverage, Object, ObjectKind, Row, UnreadableKind};
+use crate::lake::{Coverage, Object, ObjectKind, Row, RowId, UnreadableKind};
 use crate::text::clipped;
 
 pub static RULES: &[Rule] = &[
@@ -60,6 +60,7 @@ fn views_and_macros_have_names(model: &Model, report: &mut Report) -> usize {
 
 pub static OBJECT_WITHOUT_SCHEMA: Check = Check {
     id: "object_without_schema",
+    repair: Group::Parents.by_remedy(),
     rule: "The schema of a table, view or macro is visible whenever it is.",
     impact: "DuckDB refuses to load the whole lake.",
     example: "A schema ends at snapshot 17, and one of its tables is still open.",
@@ -93,7 +94,16 @@ fn objects_have_schemas(model: &Model, report: &mut Report) -> usize {
                 model.object_label(&object)
             );
             let finding = OBJECT_WITHOUT_SCHEMA.found(message).at(&object).during(gap);
-            report.add(finding.in_schema(model.names.schema_name(schema_id)));
+            // What was not dropped keeps its schema, since ending it would lose rows.
+            let was_dropped = !model.changes().drops_of(object.kind, object.id).is_empty();
+            let has_ended = schema.end().is_some_and(|end| end <= gap.begin);
+            let is_needed = has_ended && !(was_dropped && object.lifetime.is_open());
+            let remedy = is_needed.then_some(Remedy::Reopen(RowId::Schema(schema_id)));
+            report.add(
+                finding
+                    .in_schema(model.names.schema_name(schema_id))
+                    .remedied_by(remedy),
+            );
         }
     }
     model.names.tables.len() + model.rows.views.len() + model.rows.macros.len()

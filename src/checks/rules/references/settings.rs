@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::outliving::remedy_for_outliving;
 use crate::checks::engine::*;
 use crate::lake::sorted::with_key;
 use crate::lake::*;
@@ -19,6 +20,7 @@ pub static RULES: &[Rule] = &[
 
 pub static REFERENCE_DANGLING: Check = Check {
     id: "reference_dangling",
+    repair: Group::Parents.by_remedy(),
     rule: "Each partitioning, sort order, mapping, macro part, tag, schema version and scoped setting belongs to something that exists. It is P0 for a partitioning or sort order with keys, and else P1.",
     impact: "The setting is lost, or applies to the next object that takes the id. A partitioning or sort order without its table stops the whole lake from loading.",
     example: "A table was dropped, and its partitioning is still open.",
@@ -144,7 +146,8 @@ fn settings_end_with_their_tables(model: &Model, report: &mut Report) {
             report.add(
                 dangling(row, &what, model, report)
                     .in_table(table_id)
-                    .during(gap),
+                    .during(gap)
+                    .remedied_by(remedy_for_outliving(model, table_id, gap)),
             );
         }
     };

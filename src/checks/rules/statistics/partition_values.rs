@@ -18,6 +18,7 @@ pub static RULES: &[Rule] = &[
 
 pub static PARTITION_VALUE_IMPOSSIBLE: Check = Check {
     id: "partition_value_impossible",
+    repair: Group::Partitions.by_remedy(),
     rule: "A partition value is one that its transform can give, and agrees with the file's bounds.",
     impact: "DuckDB skips the file for filters that its rows match.",
     example: "A table is partitioned by `bucket(3, id)`, and a file is in bucket 77.",
@@ -112,4 +113,5 @@ fn impossible(
         .with_path(&table.path_of(file))
         .during(file.lifetime)
         .noting_origin_of(file)
+        .remedied_by(Remedy::Repartition(table.id, vec![file.id]))
 }

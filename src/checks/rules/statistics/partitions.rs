@@ -31,6 +31,7 @@ const OF_PARTITIONS: Check = Check {
 
 pub static PARTITION_VALUES_WRONG: Check = Check {
     id: "partition_values_wrong",
+    repair: Group::Partitions.by_remedy(),
     rule: "A file with partition values has exactly one for each key of its partitioning.",
     impact: "DuckDB prunes by the wrong values and skips rows that match. Compaction merges across partitions.",
     example: "A table is partitioned by year and month, and both values of a file are stored under key 1.",
@@ -66,7 +67,8 @@ fn files_have_a_value_for_each_key(table: &TableRows, report: &mut Report) -> us
                     .at(file)
                     .with_path(&table.path_of(file))
                     .during(file.lifetime)
-                    .noting_origin_of(file),
+                    .noting_origin_of(file)
+                    .remedied_by(Remedy::Repartition(table.id, vec![file.id])),
             );
         }
     }
@@ -75,6 +77,7 @@ fn files_have_a_value_for_each_key(table: &TableRows, report: &mut Report) -> us
 
 static FILE_NOT_PARTITIONED: Check = Check {
     id: "file_not_partitioned",
+    repair: Group::Partitions.by_remedy(),
     priority: Priority::P2,
     rule: "A file that was added to a partitioned table has a partition id and values.",
     impact: "Queries are right, but read the file whatever they filter on.",
@@ -123,19 +126,28 @@ fn files_of_partitioned_tables_have_values(table: &TableRows, report: &mut Repor
             .iter()
             .map(|file| file.lifetime)
             .fold(first.lifetime, Lifetime::hull);
+        // An added file lies outside its partition's directory.
+        let can_be_placed = partitioned.contains(model.latest())
+            && files.iter().any(|file| file.mapping_id.is_none());
         report.add(
             FILE_NOT_PARTITIONED
                 .found(message)
                 .at(first)
                 .during(span)
-                .times(files.len()),
+                .times(files.len())
+                .remedied_by(can_be_placed.then(|| repartition(table, &files))),
         );
     }
     table.files.len()
 }
 
+fn repartition(table: &TableRows, files: &[&DataFile]) -> Remedy {
+    Remedy::Repartition(table.id, files.iter().map(|file| file.id).collect())
+}
+
 static FILE_WITHOUT_BUCKET: Check = Check {
     id: "file_without_bucket",
+    repair: Group::Partitions.by_remedy(),
     priority: Priority::P2,
     rule: "Each live file of a table that is partitioned by bucket was written under that partitioning.",
     impact: "The lake is legal, but DuckDB 1.5.5 skips such a file for an equality filter on the bucketed column.",
@@ -171,7 +183,8 @@ fn files_of_bucketed_tables_have_buckets(table: &TableRows, report: &mut Report)
         report.add(
             finding
                 .times(files.len())
-                .involving(files.iter().map(|file| table.path_of(file))),
+                .involving(files.iter().map(|file| table.path_of(file)))
+                .remedied_by(repartition(table, &files)),
         );
     }
     table.files.len()

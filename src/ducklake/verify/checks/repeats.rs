@@ -2,13 +2,14 @@
 
 use super::super::file_stats::FileStats;
 use crate::checks::engine::{
-    Category, Check, Finding, Input, Model, Priority, Reach, Report, TableRows,
+    Category, Check, Finding, Group, Input, Model, Priority, Reach, Remedy, Report, TableRows,
 };
 use crate::lake::{InlinedDelete, Lifetime, Row, RowId, SnapshotId};
 use crate::text::counted;
 
 pub static ROW_REPEATED: Check = Check {
     id: "row_repeated",
+    repair: Group::Repeats.by_remedy(),
     rule: "A metadata table has one row for each snapshot, schema, total, bound, key, inlined row and inlined delete.",
     impact: "DuckLake does not attach, doubles or miscounts rows, or takes whichever of the two it meets first.",
     example: "Two writers each stored snapshot 7.",
@@ -126,7 +127,8 @@ fn findings<T>(rows: &[T], id: impl Fn(&T) -> RowId + Copy) -> impl Iterator<Ite
 fn stored_times(row: RowId, copies: usize) -> Finding {
     ROW_REPEATED
         .found(format!("{row} is stored {copies} times."))
-        .at_row(row)
+        .at_row(row.clone())
+        .remedied_by(Remedy::DropRepeats(row))
 }
 
 /// A repeated import doubles every row of a table, which is one fault. The one that lasts longest stands for all.

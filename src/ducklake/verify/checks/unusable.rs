@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::checks::engine::{Category, Check, Finding, Input, Priority, Report};
+use crate::checks::engine::{Category, Check, Finding, Group, Input, Priority, Remedy, Report};
 use crate::ducklake::inlined::LEADING_COLUMNS;
 use crate::ducklake::typed::quoted;
 use crate::ducklake::{BadCell, FormatTable, Row, format};
@@ -11,6 +11,7 @@ use crate::text::{clipped, counted};
 
 pub static ROW_UNUSABLE: Check = Check {
     id: "row_unusable",
+    repair: Group::Values.by_remedy(),
     rule: "Every metadata row has its ids, names and counts, and each value has its column's type.",
     impact: "DuckLake fails on the table or on the whole lake, or passes over the row.",
     example: "A row of ducklake_data_file has a NULL data_file_id.",
@@ -114,7 +115,11 @@ impl UnusableRows {
                 first: ROW_UNUSABLE
                     .found(message())
                     .at_row(row)
-                    .instance(bad.position as u64),
+                    .instance(bad.position as u64)
+                    .remedied_by(
+                        format::table_named(sql_table)
+                            .map(|_| Remedy::CorrectValues(sql_table.into())),
+                    ),
                 rows: 0,
                 priority,
             }

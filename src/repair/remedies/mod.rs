@@ -1,0 +1,27 @@
+//! Fixes over DuckLake's own tables. Every remedy is here, and so are the edits that a plain DuckLake shares with RockLake.
+
+mod change_list;
+mod columns;
+mod deletes;
+mod dispatch;
+mod edits;
+mod erased;
+mod file_facts;
+mod file_values;
+mod inlined;
+mod lost_files;
+mod named;
+mod parents;
+mod partitions;
+mod paths;
+mod place;
+mod repeats;
+mod row_ids;
+pub mod statistics;
+mod unusable;
+mod values;
+
+pub use deletes::fold_inlined_deletes;
+pub use dispatch::{apply, mend, remedy};
+pub use named::{Work, named_files, statistics_of};
+pub use parents::end_table;
