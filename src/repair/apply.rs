@@ -10,7 +10,7 @@ use super::request::Request;
 use super::step::{Origin, Report, Status, Step};
 use super::{audit, unlock};
 use crate::catalog::entities::{DATA_FILE, DataFile};
-use crate::catalog::{Catalog, Source, Stored};
+use crate::catalog::{Source, Stored};
 use crate::error::{Error, Result};
 use crate::lake::SnapshotId;
 use crate::store::Call;

@@ -3,7 +3,6 @@
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::sync::Arc;
 
-use super::edits;
 use super::fixes::Context;
 use super::fixes::lost_commit::LostCommit;
 use super::named_files::{self, Decisions, Subject};
@@ -83,7 +82,7 @@ pub(super) fn choose<'a>(
         if subject_of(finding).is_some_and(|subject| decisions.tasks.contains_key(&subject)) {
             continue;
         }
-        match chosen_fix(finding, round.request, &groups) {
+        match request.fix_for(finding, &groups) {
             Some(_) if round.tried.contains(&finding.message) => {
                 choice.left.push(Step::for_finding(
                     Status::Manual,

@@ -1,0 +1,74 @@
+"""Restores, reverts and remedies on a RockLake catalog. The real server answers, and stock DuckLake has the right answers."""
+
+import tarfile
+
+import cures
+import pytest
+import support
+from judge import FAILED
+from support import failure, row, rows
+from test_lost_commits import create, insert, twin  # noqa: F401
+
+STORED = "SELECT raw_key, raw_value FROM rocklake_scan('', reveal_secrets := true) WHERE key NOT LIKE 'system/audit/%'"
+START = [create("t"), create("other"), insert(0, 100), insert(100, 150), insert(0, 5, "other")]
+ACCIDENTS = {
+    "dropped": ["DROP TABLE t"],
+    "replaced": ["DROP TABLE t", "CREATE TABLE t (word VARCHAR)", "INSERT INTO t VALUES ('a')"],
+    "loaded": [insert(5000, 5100), insert(6000, 6003)],
+    "altered": ["ALTER TABLE t ADD COLUMN more INTEGER", "INSERT INTO t VALUES (900, 1, 2)"],
+    "overwritten": ["UPDATE t SET v = -1 WHERE id < 50"],
+}
+
+
+def latest(db):
+    return row(db, "SELECT max(snapshot_id) AS latest FROM rocklake_table('ducklake_snapshot')")["latest"]
+
+
+def suffer(twin, *statements):
+    """What stock DuckLake is spared."""
+    assert FAILED not in twin.served(*statements)
+    support.use(twin.db, twin.directory, serving=True)
+
+
+def require_lasting(twin, *tables):
+    assert twin.is_right(*tables)
+    twin.run(*(insert(7000, 7020, table) for table in tables))
+    cures.repair_all(twin.db)
+    assert twin.is_right(*tables) and twin.status() == "ok"
+
+
+@pytest.mark.parametrize("accident", ACCIDENTS)
+def test_the_server_reads_a_restored_table_as_it_was(twin, accident):
+    twin.run(*START)
+    then = latest(twin.db)
+    suffer(twin, *ACCIDENTS[accident])
+    cures.repair_all(twin.db)
+    damaged = rows(twin.db, STORED)
+    restore = "FROM rocklake_restore('t', at_snapshot := ?, confirm := true)"
+    steps = rows(twin.db, restore, then)
+    assert cures.applied(steps) == steps != []
+    assert cures.applied(rows(twin.db, restore, then)) == []
+    cures.undo(twin.db, steps)
+    assert rows(twin.db, STORED) == damaged
+    rows(twin.db, restore, then)
+    require_lasting(twin, "t", "other")
+
+
+def test_the_server_reads_a_table_that_was_restored_under_another_name(twin):
+    twin.run(*START)
+    then = latest(twin.db)
+    twin.right("CREATE TABLE t_old AS FROM t")
+    twin.run(insert(200, 300))
+    rows(twin.db, "FROM rocklake_restore('t', at_snapshot := ?, as_name := 't_old', confirm := true)", then)
+    require_lasting(twin, "t", "t_old")
+
+
+@pytest.mark.parametrize("commit", [insert(500, 600), "DROP TABLE other", "ALTER TABLE other ADD COLUMN more INTEGER"])
+def test_the_server_reads_a_lake_without_a_reverted_commit(twin, commit):
+    twin.run(*START)
+    suffer(twin, commit)
+    mistake = latest(twin.db)
+    twin.run(insert(3000, 3040))
+    rows(twin.db, "FROM rocklake_revert(?, confirm := true)", mistake)
+    require_lasting(twin, "t", "other")
+    assert "reverted it already" in failure(twin.db, "FROM rocklake_revert(?)", mistake)
