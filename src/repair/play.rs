@@ -106,7 +106,8 @@ impl<'a> Player<'a> {
                     self.in_new_snapshot.push(task.origin.clone());
                 }
                 if fix.appends_snapshot && finding.check.category == Category::Commits {
-                    self.mended_commits.extend(finding.fingerprints_across_kinds());
+                    self.mended_commits
+                        .extend(finding.fingerprints_across_kinds());
                 }
             }
             Work::Commit(commit) => self.play_commit(task, commit)?,

@@ -82,7 +82,7 @@ pub(super) fn choose<'a>(
         if subject_of(finding).is_some_and(|subject| decisions.tasks.contains_key(&subject)) {
             continue;
         }
-        match request.fix_for(finding, &groups) {
+        match round.request.fix_for(finding, &groups) {
             Some(_) if round.tried.contains(&finding.message) => {
                 choice.left.push(Step::for_finding(
                     Status::Manual,

@@ -58,7 +58,7 @@ impl Context {
             changes,
             new_files: NewFiles::default(),
             snapshot: NewSnapshot::after(SnapshotId(catalog.header.latest), vitals.next_ids),
-history: history.clone(),
+            history: history.clone(),
             names: Names::new(schemas, tables),
             data_path,
             listing,

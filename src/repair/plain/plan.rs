@@ -168,7 +168,9 @@ impl Planner<'_, '_> {
 
     fn mend(&mut self, outcome: &Outcome, around: &Surroundings) -> Result<()> {
         let request = self.request;
-        let is_due = |finding: &&Finding| request.selects(finding.table_id) && !self.tried.contains(&finding.message);
+        let is_due = |finding: &&Finding| {
+            request.selects(finding.table_id) && !self.tried.contains(&finding.message)
+        };
         let findings = outcome.findings.iter().filter(is_due);
         let mut chosen: Vec<_> = findings
             .filter_map(|finding| Some((finding, request.fix_for(finding, &request.groups)?)))
@@ -191,9 +193,12 @@ impl Planner<'_, '_> {
             };
             let refusal = match work.and_then(|work| results.get(&work)) {
                 Some(earlier) => earlier.clone(),
-                None => self.attempt(Origin::of_fix(finding, fix), finding.table_id, around, |lake| {
-                    remedies::mend(lake, finding, fix)
-                })?,
+                None => self.attempt(
+                    Origin::of_fix(finding, fix),
+                    finding.table_id,
+                    around,
+                    |lake| remedies::mend(lake, finding, fix),
+                )?,
             };
             results.extend(work.map(|work| (work, refusal.clone())));
             if let Some(reason) = refusal {
@@ -206,7 +211,8 @@ impl Planner<'_, '_> {
                 self.unmasked.insert(finding.table_id);
             }
             if finding.check.category == Category::Commits && fix.appends_snapshot {
-                self.mended_commits.extend(finding.fingerprints_across_kinds());
+                self.mended_commits
+                    .extend(finding.fingerprints_across_kinds());
             }
         }
         Ok(())
@@ -223,7 +229,9 @@ impl Planner<'_, '_> {
         // Bounds that are too wide have no finding, so whoever names this group gets every table read.
         if self.request.groups.contains(&Group::Statistics) && !self.request.is_all {
             let tables = lake.all::<Table>().unwrap_or_default();
-            let open = tables.iter().filter(|table| table.is_open() && self.request.selects(Some(TableId(table.table_id))));
+            let open = tables.iter().filter(|table| {
+                table.is_open() && self.request.selects(Some(TableId(table.table_id)))
+            });
             work.extend(open.map(remedies::statistics_of));
         }
         self.draft.expect(work.iter().map(|work| work.table_id));
