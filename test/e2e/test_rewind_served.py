@@ -1,6 +1,6 @@
 """Restores, reverts and remedies on a RockLake catalog. The real server answers, and stock DuckLake has the right answers."""
 
-import tarfile
+import shutil
 
 import cures
 import pytest
@@ -72,3 +72,13 @@ def test_the_server_reads_a_lake_without_a_reverted_commit(twin, commit):
     rows(twin.db, "FROM rocklake_revert(?, confirm := true)", mistake)
     require_lasting(twin, "t", "other")
     assert "reverted it already" in failure(twin.db, "FROM rocklake_revert(?)", mistake)
+
+
+def test_the_server_reads_the_files_of_a_client_that_doubled_their_directories(twin):
+    shutil.copytree(support.unpack("client155", twin.directory / "lake"), twin.directory, dirs_exist_ok=True)
+    queries = [f"SELECT count(id), max(id) FROM {table}" for table in ("sales.customers", "sales.orders", "ops.events")]
+    assert twin.served(*queries) == [FAILED] * 3
+    support.use(twin.db, twin.directory, serving=True)
+    steps = cures.repair_all(twin.db)
+    assert steps[0]["errors_before"] > steps[0]["errors_after"] == 0
+    assert twin.served(*queries) == [[[200, 199]], [[1700, 1699]], [[500, 499]]]
