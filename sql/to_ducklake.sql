@@ -107,11 +107,13 @@ WHERE parent_column IS NULL AND contains(column_name, chr(0));
 UPDATE ducklake_column SET column_name = replace(column_name, chr(0), chr(9216))
 WHERE (table_id, column_id) IN (SELECT (table_id, column_id) FROM copied_with_nul);
 
--- Text and bytes arrive as \x and hex digits. DuckLake's int8 has 8 bits, where DuckDB's has 8 bytes.
+-- Text and bytes arrive as \x and hex digits, and a time without an offset is in UTC.
+-- DuckLake's int8 has 8 bits, where DuckDB's has 8 bytes.
 CREATE TEMP MACRO copied_literal(ordinal, column_type) AS replace(
     CASE
         WHEN column_type = 'blob' THEN 'if(starts_with(?, ''\x''), unhex(?[3:]), encode(?))'
         WHEN column_type IN ('varchar', 'text', 'json') THEN 'if(starts_with(?, ''\x''), decode(unhex(?[3:])), ?)'
+        WHEN column_type = 'timestamptz' THEN 'if(regexp_matches(?, '' [0-9:.]+$''), ? || ''+00'', ?)'
         ELSE '?'
     END, '?', 'literals[' || ordinal || ']')
     || '::' || coalesce(MAP {'int8': 'tinyint', 'float32': 'float', 'float64': 'double'}[column_type], column_type);

@@ -1,10 +1,13 @@
 //! RockLake's own keys: indexes, inlined rows, leases, counters and system keys.
 
+use chrono::NaiveDateTime;
+
 use super::Part::{Byte, Hash, Id, Rest, Sequence, Text};
 use super::entities::{Column, DataFile, PartitionInfo, SortInfo, TableStats};
 use super::entity::{decoder, entity};
 use super::message::{ToField, message};
 use super::{Entity, Field, Fields, Form, Part, Stored};
+use crate::lake::parse_time;
 
 entity! {
     INLINED_INSERT: Proto InlinedInsert = "inlined_insert", &[0xFD, 0x01], [Id("table_id"), Id("schema_version"), Id("row_id")] {
@@ -242,4 +245,25 @@ pub(super) static ALL: &[&Entity] = &[
 pub fn inlined_text(literal: &str) -> Option<String> {
     let bytes = hex::decode(literal.strip_prefix("\\x")?).ok()?;
     String::from_utf8(bytes).ok()
+}
+
+/// The one form of an inlined time that the server can send. It takes it for UTC.
+const SERVED_TIME: &str = "%F %T%.f";
+
+/// An inlined time with a zone, in the form that the server can send.
+pub fn served_time(literal: &str) -> Option<String> {
+    Some(parse_time(literal)?.format(SERVED_TIME).to_string())
+}
+
+pub fn is_served_time(literal: &str) -> bool {
+    NaiveDateTime::parse_from_str(literal, SERVED_TIME).is_ok()
+}
+
+/// An inlined time with a zone, in a form that means the same in any session's time zone.
+pub fn zoned_time(literal: String) -> String {
+    if is_served_time(&literal) {
+        literal + "+00"
+    } else {
+        literal
+    }
 }

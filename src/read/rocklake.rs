@@ -6,7 +6,7 @@ use super::TableAt;
 use super::table::Inlined;
 use crate::analysis::Lake;
 use crate::catalog::entities::*;
-use crate::catalog::system::{InlinedDelete, InlinedInsert, inlined_text};
+use crate::catalog::system::{InlinedDelete, InlinedInsert, inlined_text, zoned_time};
 use crate::catalog::{Catalog, Stored, key_text};
 use crate::ducklake::blob_literal;
 use crate::error::Result;
@@ -154,6 +154,7 @@ fn castable(literal: String, kind: Option<ColumnType>) -> String {
     match (kind, literal.strip_prefix("\\x").map(hex::decode)) {
         (Some(ColumnType::Text), _) => inlined_text(&literal).unwrap_or(literal),
         (Some(ColumnType::Blob), Some(Ok(bytes))) => blob_literal(&bytes),
+        (Some(ColumnType::Timestamp { zoned: true, .. }), _) => zoned_time(literal),
         _ => literal,
     }
 }

@@ -6,6 +6,7 @@ import re
 import shutil
 import tarfile
 
+import ducklake_clients
 import judge
 import pytest
 import rocklake_server
@@ -189,6 +190,19 @@ def test_inlined_rows_are_served_after_a_rename(twin):
     assert left(rows(twin.db, ALL)) == [] and twin.status() == "ok"
     twin.run("INSERT INTO u VALUES (4, [5])")
     assert twin.served("FROM u ORDER BY v") == twin.right("FROM u ORDER BY v")
+
+
+def test_an_inlined_time_with_a_zone_is_the_same_instant_for_every_reader(twin):
+    twin.inlined_rows = 10
+    twin.run("CREATE TABLE t (seen TIMESTAMPTZ)", "INSERT INTO t VALUES ('2024-01-01 00:00:00.25+02'), (NULL)")
+    assert left(rows(twin.db, ALL)) == [] and twin.status() == "ok"
+    query = "SELECT epoch_ms(seen) AS instant FROM {} WHERE seen IS NOT NULL"
+    ((right,),) = twin.right(query.format("t"))
+    assert twin.served(query.format("t")) == [[right]]
+    twin.db.execute("SET TimeZone = 'Asia/Tokyo'")
+    assert [row(twin.db, query.format("rocklake_doctor.read('t')"))["instant"]] == right
+    metadata, _ = ducklake_clients.copy(twin.directory)
+    assert ducklake_clients.run("1.5.5", metadata, query.format("t")) == [[right]]
 
 
 def test_a_rewritten_file_keeps_every_type_and_its_row_ids(twin):

@@ -2,14 +2,15 @@
 //!
 //! The client asks at which snapshot a table had the columns of an earlier schema version. RockLake answers with its
 //! first row of `ducklake_schema_versions`, whatever was asked. So a row of no table is put first, and names the new
-//! snapshot, at which every table exists. The rows that were written with other columns are then written again.
+//! snapshot, at which every table exists. The rows that were written with other columns are then written again,
+//! as are those with a time whose offset the server cannot parse.
 
 use std::collections::HashSet;
 
 use super::context::Context;
 use super::{fill, totals};
 use crate::catalog::entities::{Column, InlinedDataTables, SchemaVersions};
-use crate::catalog::system::InlinedInsert;
+use crate::catalog::system::{InlinedInsert, is_served_time, served_time};
 use crate::catalog::{Fields, Stored, key_text};
 use crate::lake::{SnapshotId, TableId};
 use crate::repair::draft::{Draft, Planned, manual};
@@ -114,18 +115,20 @@ fn with_present_columns(
             key_text(&row.key())
         ));
     };
-    let id_of = |column: &&Column| column.column_id;
-    if written.iter().map(id_of).eq(present.iter().map(id_of)) {
-        return Ok(None);
+    let mut renewed = Vec::new();
+    for column in present {
+        let position = written
+            .iter()
+            .position(|old| old.column_id == column.column_id);
+        let value =
+            position.map_or_else(|| default_of(column), |position| values[position].clone());
+        let has_offset = |time: &&str| column.data_type == "timestamptz" && !is_served_time(time);
+        let in_utc = value.as_deref().filter(has_offset).and_then(served_time);
+        renewed.push(in_utc.or(value));
     }
-    let value_of = |column: &&Column| match written
-        .iter()
-        .position(|old| old.column_id == column.column_id)
-    {
-        Some(position) => values[position].clone(),
-        None => default_of(column),
-    };
-    Ok(Some(present.iter().map(value_of).collect()))
+    let id_of = |column: &&Column| column.column_id;
+    let has_present_columns = written.iter().map(id_of).eq(present.iter().map(id_of));
+    Ok((!has_present_columns || renewed != values).then_some(renewed))
 }
 
 /// As the client would have inlined it.

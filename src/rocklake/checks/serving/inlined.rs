@@ -1,8 +1,9 @@
 //! Inlined rows. The client looks up the columns that they were written with, and the server matches values by position.
 
-use chrono::{NaiveDate, NaiveDateTime};
+use chrono::NaiveDate;
 
 use super::fault::Fault;
+use crate::catalog::system::{is_served_time, served_time};
 use crate::checks::engine::{Edit, Model, TableRows};
 use crate::lake::{Column, InlinedRow, SnapshotId};
 use crate::text::{clipped, counted};
@@ -177,7 +178,11 @@ impl<'a> Reading<'a> {
         let value = values.get(self.position).and_then(Option::as_deref);
         let mut before = served.iter().take_while(|other| other.id != self.column.id);
         let is_in_place = before.all(|other| other.parent.is_none());
-        is_in_place && value.is_none_or(|value| is_encoded_rightly(&self.column.data_type, value))
+        let can_be_encoded = |value| match self.column.data_type.as_str() {
+            "timestamptz" => served_time(value).is_some(),
+            other => is_encoded_rightly(other, value),
+        };
+        is_in_place && value.is_none_or(can_be_encoded)
     }
 
     fn is_wrong_for(&self, row: &InlinedRow) -> bool {
@@ -204,7 +209,7 @@ fn is_encoded_rightly(data_type: &str, value: &str) -> bool {
         "int8" => false,
         // It is sent in hex.
         "json" => false,
-        "timestamp" | "timestamptz" => NaiveDateTime::parse_from_str(value, "%F %T%.f").is_ok(),
+        "timestamp" | "timestamptz" => is_served_time(value),
         "date" => value.parse::<NaiveDate>().is_ok(),
         _ => true,
     }
