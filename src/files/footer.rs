@@ -1,5 +1,7 @@
 //! What a Parquet footer says about its file: rows, and each column's bounds.
 
+use std::ops::RangeInclusive;
+
 use futures::{Stream, StreamExt};
 use object_store::path::Path;
 use parquet::basic::Type as Physical;
@@ -223,6 +225,16 @@ impl Footer {
             (Bound::Text(lowest), Bound::Text(highest)) if lowest == highest => Some(lowest.into()),
             _ => None,
         }
+    }
+
+    /// The lowest and the highest position that a delete file names.
+    pub fn deleted_span(&self) -> Option<RangeInclusive<u64>> {
+        let whole = Some(ValueKind::Decimal { scale: 0 });
+        let positions = self.facts(self.position_of("pos")?, whole).reached;
+        let (Bound::Whole(first), Bound::Whole(last)) = (positions.min?, positions.max?) else {
+            return None;
+        };
+        Some(first.try_into().ok()?..=last.try_into().ok()?)
     }
 
     /// The leaf of a file that keeps its row ids in a column.

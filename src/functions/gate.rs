@@ -40,7 +40,9 @@ impl Gate {
 
     pub fn judge(&self, outcome: &Outcome) -> Result<()> {
         if let Some(threshold) = self.threshold {
-            let is_failing = |finding: &Finding| finding.priority <= threshold && !finding.is_known;
+            let is_failing = |finding: &Finding| {
+                finding.priority <= threshold && !finding.is_known && !finding.is_mended
+            };
             let failing = outcome.occurrences(is_failing);
             if failing > 0 {
                 return Err(Error::CheckFailed(format!(

@@ -110,10 +110,10 @@ impl TableAt {
                 columns = before;
             }
         }
-        let mut kinds = columns.iter().map(|own| ColumnType::of(&own.data_type));
+        let mut types = columns.iter().map(|own| &*own.data_type);
         let values = literals.into_iter().map(|literal| {
-            let kind = kinds.next().flatten();
-            literal.map(|literal| castable(literal, kind))
+            let data_type = types.next().unwrap_or_default();
+            literal.map(|literal| castable(literal, data_type))
         });
         Ok(Inlined {
             row_id: row.row_id,
@@ -150,11 +150,12 @@ impl TableAt {
 }
 
 /// The client sends text and bytes as `\x` and hex digits.
-fn castable(literal: String, kind: Option<ColumnType>) -> String {
+fn castable(literal: String, data_type: &str) -> String {
+    let kind = ColumnType::of(data_type);
     match (kind, literal.strip_prefix("\\x").map(hex::decode)) {
         (Some(ColumnType::Text), _) => inlined_text(&literal).unwrap_or(literal),
         (Some(ColumnType::Blob), Some(Ok(bytes))) => blob_literal(&bytes),
-        (Some(ColumnType::Timestamp { zoned: true, .. }), _) => zoned_time(literal),
+        _ if data_type == "timestamptz" => zoned_time(literal),
         _ => literal,
     }
 }

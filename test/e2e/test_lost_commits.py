@@ -266,6 +266,14 @@ def test_a_truncate_of_several_files_takes_one_call(twin):
     assert twin.is_right("t") and twin.status() == "ok"
 
 
+def test_a_delete_by_range_that_may_have_removed_a_whole_file_waits_for_the_operator(twin):
+    twin.run(*TWO_FILES, insert(130, 160), insert(160, 170), "DELETE FROM t WHERE abs(id - 115) < 25")
+    (step,) = left(rows(twin.db, ALL))
+    assert "(30 rows)" in step["advice"] and "(10 rows)" not in step["advice"] and twin.status() == "critical"
+    confirmed(twin.db, calls_in(step)[0])
+    assert twin.is_right("t") and twin.status() == "ok"
+
+
 def test_two_versions_of_an_updated_row_are_not_guessed_at(twin):
     twin.run(*TWO_FILES, *["UPDATE t SET v = v + 1 WHERE id % 10 = 1"] * 2)
     (step,) = left(rows(twin.db, ALL))

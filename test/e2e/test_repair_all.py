@@ -51,6 +51,7 @@ def test_a_mended_fault_fails_no_gate_unless_its_snapshot_is_asked_for(db, losse
     steps = rows(db, ALL)
     assert steps[0]["errors_before"] > steps[0]["errors_after"] == 0
     assert row(db, "FROM rocklake_diagnose(fail_on := 'P1', files := 'data')")["overall_status"] == "ok"
+    assert rows(db, "FROM rocklake_verify(checks := ['delete_lost'], fail_on := 'P2')")
     mended = row(db, "FROM rocklake_verify(checks := ['delete_lost'])")
     assert mended["priority"] == "P2" and "a repair has mended this" in mended["advice"]
     past = "FROM rocklake_verify(at_snapshot := ?, fail_on := 'P1')"

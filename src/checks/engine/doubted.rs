@@ -64,6 +64,7 @@ pub(super) fn examine<'a>(
         stray.has_row_ids = footer.row_id_position().is_some();
         if commit.verb.is_delete() {
             stray.deletes_from = footer.deletes_from();
+            stray.deleted_span = footer.deleted_span();
             return;
         }
         by_table.entry(commit.table_id).or_default().push(LostRows {

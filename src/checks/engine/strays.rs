@@ -1,6 +1,7 @@
 //! The listed files that no row names, each with the commit that it may have been written for.
 
 use std::collections::{HashMap, HashSet};
+use std::ops::RangeInclusive;
 
 use chrono::{DateTime, TimeDelta, Utc};
 
@@ -35,6 +36,8 @@ pub struct Stray {
     pub created: DateTime<Utc>,
     /// For a delete file, the path of its data file, if its footer shows it.
     pub deletes_from: Option<String>,
+    /// For a delete file, its lowest and highest position.
+    pub deleted_span: Option<RangeInclusive<u64>>,
     /// It keeps its row ids in a column, as the new rows of an UPDATE do.
     pub has_row_ids: bool,
     /// The path of a later file that may hold the same rows.
@@ -160,6 +163,7 @@ impl NamedFiles {
                 rows: None,
                 created: object.created(),
                 deletes_from: None,
+                deleted_span: None,
                 has_row_ids: false,
                 repeated_by: None,
                 is_in_flight: object.modified >= in_flight_since,

@@ -90,7 +90,7 @@ fn value_of(column: &InlinedColumn, literal: Option<String>) -> Value<'static> {
             Value::Blob(bytes.unwrap_or(literal.into_bytes()).into())
         }
         Some(ColumnType::Text) | None => Value::text(inlined_text(&literal).unwrap_or(literal)),
-        Some(ColumnType::Timestamp { zoned: true, .. }) => Value::text(system::zoned_time(literal)),
+        Some(_) if column.duckdb_type == "TIMESTAMPTZ" => Value::text(system::zoned_time(literal)),
         Some(_) => Value::text(literal),
     }
 }

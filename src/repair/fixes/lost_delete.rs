@@ -5,7 +5,7 @@ use super::lost_file::LostFile;
 use crate::catalog::entities::{DataFile, DeleteFile};
 use crate::catalog::system::InlinedDelete;
 use crate::catalog::{Fields, paths};
-use crate::files::{Bound, Footer, ValueKind};
+use crate::files::Footer;
 use crate::lake::{FileId, TableId};
 use crate::repair::draft::{Draft, Planned, manual};
 
@@ -25,7 +25,7 @@ pub fn register(draft: &mut Draft, table_id: TableId, path: &str, context: &Cont
         );
     }
     let delete_count = lost.footer.rows();
-    if target.last_position >= i128::from(file.record_count) || delete_count > file.record_count {
+    if target.last_position >= file.record_count || delete_count > file.record_count {
         return manual("Its positions lie outside the data file.");
     }
 
@@ -50,20 +50,15 @@ pub fn register(draft: &mut Draft, table_id: TableId, path: &str, context: &Cont
 struct Target {
     /// As the client spelled it.
     path: String,
-    last_position: i128,
+    last_position: u64,
 }
 
 impl Target {
     /// `None` unless all its rows name the same data file.
     fn of(footer: &Footer) -> Option<Self> {
-        let whole = Some(ValueKind::Decimal { scale: 0 });
-        let positions = footer.facts(footer.position_of("pos")?, whole).reached;
-        let Bound::Whole(last_position) = positions.max? else {
-            return None;
-        };
         Some(Self {
             path: footer.deletes_from()?,
-            last_position,
+            last_position: *footer.deleted_span()?.end(),
         })
     }
 

@@ -14,6 +14,7 @@ mod ledger;
 pub mod loss;
 pub mod merges;
 pub mod past;
+mod ranges;
 mod reading;
 pub mod recovery;
 mod sums;

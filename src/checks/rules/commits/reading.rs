@@ -7,6 +7,7 @@ use std::collections::{HashMap, HashSet};
 use chrono::TimeDelta;
 
 use super::choices::{Candidate, call, listed};
+use super::ranges::files_in_range;
 use crate::checks::engine::*;
 use crate::lake::{DataFile, Row, SnapshotId, Verb, paths};
 use crate::text::{clipped, counted};
@@ -105,6 +106,8 @@ impl Reading<'_> {
                 Some(file) => edits.push(Edit::End(file.row_id())),
                 None => return self.choice_of_live_files(),
             }
+        } else if let Some(choice) = self.choice_of_range() {
+            return choice;
         }
         Verdict::Mend(edits)
     }
@@ -264,14 +267,15 @@ impl Reading<'_> {
         seen.next().filter(|_| seen.next().is_none())
     }
 
-    fn choice_of_live_files(&self) -> Verdict {
+    /// Those of these files that are still live, or that a repair has written again.
+    fn still_live<'f>(&self, files: impl IntoIterator<Item = &'f DataFile>) -> Vec<Candidate> {
         let table = &self.table.rows;
         let live = table.files.iter().filter(|file| file.lifetime.is_open());
         let live: HashMap<_, _> = live
             .map(|file| (paths::lineage(&file.path.text), file.record_count))
             .collect();
         let mut candidates = Vec::new();
-        for file in self.files_seen() {
+        for file in files {
             if let Some(&rows) = live.get(&paths::lineage(&file.path.text)) {
                 candidates.push(Candidate {
                     path: table.path_of(file),
@@ -280,6 +284,36 @@ impl Reading<'_> {
                 });
             }
         }
+        candidates
+    }
+
+    /// RockLake also ignores the end of each file that the DELETE removed whole.
+    fn choice_of_range(&self) -> Option<Verdict> {
+        if self.parts.deletes.is_empty() || !self.is_by_rocklake() {
+            return None;
+        }
+        let seen: Vec<_> = self.files_seen().collect();
+        let whole = self.still_live(files_in_range(&seen, &self.parts.deletes));
+        if whole.is_empty() {
+            return None;
+        }
+        let strays = self.strays();
+        let advice = format!(
+            "It wrote {}. The deleted rows run up to the edge of their file, so the DELETE may also have removed all of {}, which leaves no trace. If it did: {}. If it removed only some of those, name only them. If it removed none: {}. {CONFIRM}",
+            listed(&strays),
+            listed(&whole),
+            call(&strays, &whole),
+            call(&strays, &[])
+        );
+        Some(Verdict::Choose {
+            advice,
+            live_candidates: whole.into_iter().map(|file| file.path).collect(),
+        })
+    }
+
+    fn choice_of_live_files(&self) -> Verdict {
+        let table = &self.table.rows;
+        let candidates = self.still_live(self.files_seen());
         let changes = table.model.changes();
         let is_only_table = changes
             .tables_at(self.snapshot, Verb::Delete)
@@ -301,7 +335,7 @@ impl Reading<'_> {
         }
     }
 
-    fn choice_of_strays(&self, doubt: &str) -> String {
+    fn strays(&self) -> Vec<Candidate> {
         let as_candidate = |stray: &&Stray, holds_deletes| Candidate {
             path: stray.path.clone(),
             rows: stray.rows,
@@ -317,7 +351,11 @@ impl Reading<'_> {
             .deletes
             .iter()
             .map(|stray| as_candidate(stray, true));
-        let all: Vec<_> = data.chain(deletes).collect();
+        data.chain(deletes).collect()
+    }
+
+    fn choice_of_strays(&self, doubt: &str) -> String {
+        let all = self.strays();
         let belongs = |file: &Candidate| match &self.parts.count {
             Count::Differs {
                 fitting: Some(fitting),

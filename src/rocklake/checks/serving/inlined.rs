@@ -178,7 +178,7 @@ impl<'a> Reading<'a> {
         let value = values.get(self.position).and_then(Option::as_deref);
         let mut before = served.iter().take_while(|other| other.id != self.column.id);
         let is_in_place = before.all(|other| other.parent.is_none());
-        let can_be_encoded = |value| match self.column.data_type.as_str() {
+        let can_be_encoded = |value| match &*self.column.data_type {
             "timestamptz" => served_time(value).is_some(),
             other => is_encoded_rightly(other, value),
         };
