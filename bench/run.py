@@ -144,7 +144,6 @@ class Targets:
 
     def copy(self) -> None:
         lake = WITH_STATISTICS[1]
-        verified = self.verified(lake).call_seconds
         with tempfile.TemporaryDirectory(dir=CACHE) as scratch:
             plain = f"ducklake:{scratch}/plain.ducklake"
             routes = [
@@ -160,8 +159,9 @@ class Targets:
                         error('rows were lost')) FROM rocklake_copy({literal(target)}, {arguments}, confirm := true)"""
                 )
                 self.show(f"copy {lake.name}, {route}", cost)
+                verified = self.bench.sql(verify_query(f"catalog := {literal(source)}, files := 'none'")).call_seconds
                 ratio = cost.call_seconds / verified
-                self.judge("  under 10x verify", f"{ratio:.1f}x of {verified:.3f} s", ratio < 10)
+                self.judge("  under 10x the source's verify", f"{ratio:.1f}x of {verified:.3f} s", ratio < 10)
                 self.judge("  at most 256 MiB in all", f"{cost.peak_mib:.0f} MiB", cost.peak_mib <= 256)
 
     def ducklake(self) -> None:

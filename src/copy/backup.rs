@@ -8,9 +8,35 @@ use crate::catalog::entities::{DATA_FILE, DELETE_FILE, SCHEMA, Schema, TABLE, Ta
 use crate::catalog::system::INLINED_INSERT;
 use crate::catalog::{Catalog, Stored};
 use crate::error::Result;
-use crate::store::KeyRange;
+use crate::store::write::Objects;
+use crate::store::{KeyRange, Row};
 
-pub fn copy_keys(catalog: &Catalog, target: &mut NewCatalog, ledger: &mut Ledger) -> Result<()> {
+/// `may_clone` says that the source's objects will do as they are.
+pub fn copy_keys(
+    catalog: &Catalog,
+    target: &mut NewCatalog,
+    may_clone: bool,
+    ledger: &mut Ledger,
+) -> Result<()> {
+    let Some(objects) = Objects::of(&catalog.database).filter(|_| may_clone) else {
+        return each_row(catalog, ledger, |row| {
+            target.put(row.key.into(), row.value.into())
+        });
+    };
+    catalog.database.check_objects()?;
+    target.take_objects(&objects, |target| {
+        each_row(catalog, ledger, |row| {
+            target.expect(row.key, row.value);
+            Ok(())
+        })
+    })
+}
+
+fn each_row(
+    catalog: &Catalog,
+    ledger: &mut Ledger,
+    mut visit: impl FnMut(Row) -> Result<()>,
+) -> Result<()> {
     // Data files come before delete files, which do not name their table.
     let mut owners = FxHashMap::default();
     let mut scan = catalog.database.scan(KeyRange::all())?;
@@ -31,7 +57,7 @@ pub fn copy_keys(catalog: &Catalog, target: &mut NewCatalog, ledger: &mut Ledger
         {
             ledger.add_table(table);
         }
-        target.put(row.key.to_vec(), row.value.to_vec())?;
+        visit(row)?;
     }
     Ok(())
 }

@@ -1,7 +1,7 @@
 //! A RockLake catalog in the making.
 //!
-//! Its first key gives it a format that no RockLake serves, and its last write the real one. So a copy that was killed
-//! never looks whole. One that fails removes what it wrote.
+//! Its first key gives it a format that no RockLake serves, and its last write the real one. A clone of objects gets
+//! its manifest last. So a copy that was killed never looks whole. One that fails removes what it wrote.
 
 use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt};
@@ -11,8 +11,9 @@ use super::sql_row::Digest;
 use crate::WritePermit;
 use crate::catalog::system::FORMAT_VERSION;
 use crate::catalog::{Source, version_value};
+use crate::embedded::process::release_freed_memory;
 use crate::error::{Error, Result};
-use crate::store::write::{Change, Writable, Writer};
+use crate::store::write::{Change, Objects, Queued, Writable, Writer};
 use crate::store::{Call, Database, EncryptionKey, KeyRange, Store};
 
 /// Whoever creates this object owns the target until the copy ends.
@@ -25,12 +26,14 @@ const SLATEDB_DIRECTORIES: [&str; 4] = ["manifest", "wal", "compacted", "compact
 pub struct NewCatalog {
     store: Store,
     key: Option<EncryptionKey>,
-    /// `None` for a plan, and once it is sealed.
+    /// It opens with the first row.
     writer: Option<Writer>,
+    queued: Option<Queued>,
     batch: Vec<Change>,
     batch_bytes: usize,
     written: Digest,
     format: Option<Vec<u8>>,
+    /// False for a plan.
     is_claimed: bool,
 }
 
@@ -43,6 +46,7 @@ impl NewCatalog {
             store,
             key: target.key.clone(),
             writer: None,
+            queued: None,
             batch: Vec::new(),
             batch_bytes: 0,
             written: Digest::default(),
@@ -57,40 +61,91 @@ impl NewCatalog {
         let call = self.store.call().unstoppable();
         call.wait(writable.create(&self.store.directory(CLAIM), text))?;
         self.is_claimed = true;
-        let writer = Writer::open_to_fill(&self.store, self.key.as_ref(), WritePermit::GRANTED)?;
-        writer.write([format_change(Some(version_value(UNFINISHED_FORMAT)))])?;
-        self.writer = Some(writer);
         Ok(())
     }
 
     /// A key may come only once.
     pub fn put(&mut self, key: Vec<u8>, value: Vec<u8>) -> Result<()> {
-        let Some(writer) = &self.writer else {
+        if !self.is_claimed {
             return Ok(());
-        };
+        }
+        self.expect(&key, &value);
         if key == FORMAT_VERSION.prefix {
             self.format = Some(value);
             return Ok(());
         }
-        self.written.add((key.as_slice(), value.as_slice()));
         self.batch_bytes += key.len() + value.len();
         self.batch.push((key, Some(value)));
         if self.batch_bytes >= BATCH_BYTES {
-            self.batch_bytes = 0;
-            writer.write(self.batch.drain(..))?;
+            self.queue_batch()?;
         }
+        Ok(())
+    }
+
+    /// Notes a row that must be there in the end.
+    pub fn expect(&mut self, key: &[u8], value: &[u8]) {
+        if key != FORMAT_VERSION.prefix {
+            self.written.add((key, value));
+        }
+    }
+
+    /// Takes these objects in place of rows. `read` must pass each row that they hold to [`NewCatalog::expect`].
+    pub fn take_objects(
+        &mut self,
+        objects: &Objects,
+        read: impl FnOnce(&mut Self) -> Result<()>,
+    ) -> Result<()> {
+        if !self.is_claimed {
+            return read(self);
+        }
+        let store = self.store.clone();
+        let writable = Writable::new(&store, WritePermit::GRANTED);
+        store.call().wait(writable.clone_objects(objects))?;
+        read(self)?;
+        store
+            .call()
+            .unstoppable()
+            .wait(writable.clone_manifest(objects))
+    }
+
+    fn queue_batch(&mut self) -> Result<()> {
+        let writer = match &mut self.writer {
+            Some(writer) => writer,
+            unopened => {
+                let writer =
+                    Writer::open_to_fill(&self.store, self.key.as_ref(), WritePermit::GRANTED)?;
+                writer.write([format_change(Some(version_value(UNFINISHED_FORMAT)))])?;
+                unopened.insert(writer)
+            }
+        };
+        if let Some(queued) = self.queued.take() {
+            writer.wait_for(queued)?;
+        }
+        if !self.batch.is_empty() {
+            self.queued = Some(writer.queue(self.batch.drain(..)));
+        }
+        self.batch_bytes = 0;
         Ok(())
     }
 
     /// Reads every row back, and makes it a catalog if they are all there.
     pub fn seal(&mut self) -> Result<()> {
+        if !self.batch.is_empty() || self.format.is_some() {
+            self.queue_batch()?;
+        }
         let Some(writer) = self.writer.take() else {
-            return Ok(());
+            return self.read_back();
         };
-        if !self.batch.is_empty() {
-            writer.write(self.batch.drain(..))?;
+        if let Some(queued) = self.queued.take() {
+            writer.wait_for(queued)?;
         }
         writer.flush()?;
+        release_freed_memory();
+        self.read_back()?;
+        writer.write([format_change(self.format.take())])
+    }
+
+    fn read_back(&self) -> Result<()> {
         let database = Database::open(&self.store, self.key.as_ref())?;
         let (mut scan, mut found) = (database.scan(KeyRange::all())?, Digest::default());
         while let Some(row) = scan.next_row()? {
@@ -98,16 +153,16 @@ impl NewCatalog {
                 found.add((row.key, row.value));
             }
         }
-        if found != self.written {
-            return Err(Error::Damaged(format!(
-                "{} rows were written to {}, and the {} that it gives back differ from them. \
-                 If rocklake_verify() reports row_repeated for the source, mend that first. Otherwise check the target's storage.",
-                self.written.rows,
-                self.store.root(),
-                found.rows
-            )));
+        if found == self.written {
+            return Ok(());
         }
-        writer.write([format_change(self.format.take())])
+        Err(Error::Damaged(format!(
+            "{} rows were written to {}, and the {} that it gives back differ from them. \
+             If rocklake_verify() reports row_repeated for the source, mend that first. Otherwise check the target's storage.",
+            self.written.rows,
+            self.store.root(),
+            found.rows
+        )))
     }
 
     pub fn publish(&mut self) -> Result<()> {

@@ -49,6 +49,7 @@ pub fn copy(call: &Call, source: &Place, target: Place, request: &Request) -> Re
 fn copy_rocklake(catalog: Catalog, target: Place, request: &Request) -> Result<Report> {
     let call = &catalog.call().clone();
     let mut target = target.over(catalog.data_root()?.known());
+    let may_clone = matches!(&target, Place::RockLake(new) if new.key.is_none());
     let place = match &mut target {
         Place::RockLake(new) => {
             new.key = new.key.take().or(catalog.database.key().cloned());
@@ -84,7 +85,7 @@ fn copy_rocklake(catalog: Catalog, target: Place, request: &Request) -> Result<R
         request,
         &outline,
         move |draft, ledger| match draft {
-            Draft::RockLake(new) => backup::copy_keys(&catalog, new, ledger),
+            Draft::RockLake(new) => backup::copy_keys(&catalog, new, may_clone, ledger),
             Draft::DuckLake(_) => {
                 draft.receive(call, ledger, |out| from_rocklake::send(&catalog, out))
             }

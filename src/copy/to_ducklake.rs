@@ -14,7 +14,7 @@ use crate::embedded::{self, Batch};
 use crate::error::Result;
 use crate::lake::{ColumnType, InlinedTable, TableId};
 
-const BATCH_BYTES: usize = 4 << 20;
+const BATCH_BYTES: usize = 2 << 20;
 const LEADING_COLUMNS: [&str; 3] = ["row_id", "begin_snapshot", "end_snapshot"];
 
 pub struct DuckLakeSink<'a> {

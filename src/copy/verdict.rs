@@ -8,6 +8,7 @@ use super::place::Place;
 use crate::catalog::Catalog;
 use crate::checks::engine::Input;
 use crate::checks::{Finding, Options};
+use crate::embedded::process::release_freed_memory;
 use crate::error::Result;
 use crate::repair;
 use crate::rocklake;
@@ -44,6 +45,7 @@ pub fn check_and_repair(
     request: &Request,
     ledger: &mut Ledger,
 ) -> Result<()> {
+    release_freed_memory();
     let options = options(target, request, ledger);
     let mut findings = target.verify(call, &options)?.findings;
     if let Some(repairs) = &request.repairs {
@@ -79,15 +81,19 @@ fn options(place: &Place, request: &Request, ledger: &mut Ledger) -> Options {
         ..Options::default()
     };
     if matches!(place, Place::DuckLake(_)) && ledger.file_statistics > MOST_CHECKED_STATISTICS {
-        for registered in verify::registry() {
-            if registered.check.reads.contains(&Input::FileStatistics) {
-                options.left_out.insert(registered.check.id);
-            }
-        }
+        leave_out_file_statistics(&mut options);
         let note = "To save memory, the checks that need file statistics did not run. rocklake_verify() runs them.";
         ledger.say(None, Remark::Note, note);
     }
     options
+}
+
+pub fn leave_out_file_statistics(options: &mut Options) {
+    for registered in verify::registry() {
+        if registered.check.reads.contains(&Input::FileStatistics) {
+            options.left_out.insert(registered.check.id);
+        }
+    }
 }
 
 /// One remark for each table and check. A fault that hurts every table is told to each.

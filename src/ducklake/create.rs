@@ -21,6 +21,11 @@ static KEYED: [&FormatTable; 5] = [
     &format::DELETE_FILE,
 ];
 
+/// DuckDB keeps the blocks that it has written in memory, up to this.
+const MEMORY_BYTES: usize = 64 << 20;
+/// A batch needs about this many times its size.
+const BATCH_OVERHEAD: usize = 8;
+
 /// Dropped before its commit, it leaves no table.
 pub struct NewMetadata {
     address: Address,
@@ -28,6 +33,7 @@ pub struct NewMetadata {
     session: Session,
     created: Vec<String>,
     appending: Option<Pending>,
+    memory_limit: usize,
 }
 
 impl NewMetadata {
@@ -85,9 +91,18 @@ impl NewMetadata {
             session,
             created: Vec::new(),
             appending: None,
+            memory_limit: 0,
         };
         // DuckDB otherwise keeps five row groups of a table in memory. Older versions lack the setting.
         let _ = new.session.execute("SET write_buffer_row_group_count = 1");
+        if let Address::DuckDb(file) = &target.address {
+            // Until the commit, each of many small tables holds memory. DuckDB removes the directory.
+            new.execute(&format!(
+                "SET temp_directory = {}",
+                literal(&format!("{file}.tmp"))
+            ))?;
+            new.limit_memory(MEMORY_BYTES)?;
+        }
         let attach = format!("ATTACH {} AS {DATABASE} ({options})", literal(&place));
         new.execute(&attach)?;
         new.session.patience = new.session.patience.and(Some(TIME_TO_ANSWER));
@@ -125,6 +140,10 @@ impl NewMetadata {
     /// Waits only for the batch before it.
     pub fn append(&mut self, batch: Arc<Batch>) -> Result<()> {
         self.settle()?;
+        let needed = batch.size() * BATCH_OVERHEAD;
+        if needed > MEMORY_BYTES {
+            self.limit_memory(MEMORY_BYTES + needed)?;
+        }
         self.appending = Some(self.session.start_append(batch));
         Ok(())
     }
@@ -154,6 +173,11 @@ impl NewMetadata {
             self.execute(&format!("DROP TABLE IF EXISTS {table}"))?;
         }
         self.execute("COMMIT")
+    }
+
+    fn limit_memory(&mut self, bytes: usize) -> Result<()> {
+        self.memory_limit = self.memory_limit.max(bytes);
+        self.execute(&format!("SET memory_limit = '{}B'", self.memory_limit))
     }
 
     fn execute(&mut self, sql: &str) -> Result<()> {

@@ -97,3 +97,13 @@ pub fn loaded_extension(name: &str) -> Option<PathBuf> {
         .find(|path| path.ends_with(&file_name))
         .map(Path::to_owned)
 }
+
+/// Gives freed memory back to the system. glibc keeps it for the thread that had it, so the peaks of stages that run
+/// on different threads would add up.
+pub fn release_freed_memory() {
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    // SAFETY: it touches no memory that is in use, and any thread may call it.
+    unsafe {
+        libc::malloc_trim(0);
+    }
+}

@@ -221,6 +221,14 @@ def test_the_key_of_a_delete_file_is_listed_as_lost_in_rocklake(db, new_lake, tm
     assert key not in json.dumps(list(result.values()))
 
 
+def test_a_value_larger_than_the_memory_of_the_writer_is_copied(db, new_lake, tmp_path, client):
+    lake = new_lake("duckdb")
+    lake.run("CREATE TABLE t (words VARCHAR[])", "INSERT INTO t VALUES (['x'])")
+    lake.edit("UPDATE ducklake_inlined_data_1_1 SET words = [repeat('x', 30_000_000)]")
+    copy(db, f"ducklake:{tmp_path}/out.ducklake", catalog=lake.catalog)
+    assert client.ask(attach(client, "out.ducklake"), ["SELECT length(words[1]) FROM t"]) == [[[30_000_000]]]
+
+
 def test_an_inlined_value_that_does_not_fit_is_listed_and_the_rest_is_copied(db, new_lake, tmp_path, client):
     lake = new_lake("sqlite")
     lake.run("CREATE TABLE t (id INT, day DATE)", "INSERT INTO t VALUES (1, '2020-01-01'), (2, '2020-01-02')")
@@ -230,14 +238,24 @@ def test_an_inlined_value_that_does_not_fit_is_listed_and_the_rest_is_copied(db,
     assert client.ask(attach(client, "out.ducklake"), ["FROM t ORDER BY id"]) == [[[1, None], [2, "2020-01-02"]]]
 
 
-@pytest.mark.parametrize("name", ["plain", "encrypted"])
-def test_the_real_server_serves_and_commits_to_a_backup(db, real, tmp_path, name):
+@pytest.mark.parametrize(
+    ("name", "table", "rows", "new_key"),
+    [
+        ("plain", "sales.orders", 1700, None),
+        ("plain", "sales.orders", 1700, support.KEY),
+        ("encrypted", "sales.orders", 1700, None),
+        ("maintained", "readings", 508, None),
+    ],
+    ids=["plain", "with a new key", "encrypted", "maintained"],
+)
+def test_the_real_server_serves_and_commits_to_a_backup(db, real, tmp_path, name, table, rows, new_key):
     lake = real(name)
-    copy(db, tmp_path / "restored/catalog")
+    copy(db, tmp_path / "restored/catalog", target_encryption_key=new_key)
     shutil.copytree(lake / "data", tmp_path / "restored/data")
-    with rocklake_server.serve(tmp_path / "restored", support.key_of(name)) as server:
-        server.run("INSERT INTO sales.orders FROM sales.orders LIMIT 30")
-        assert server.value("SELECT count(*) FROM sales.orders") == 1730
+    for added in (30, 60):
+        with rocklake_server.serve(tmp_path / "restored", new_key or support.key_of(name)) as server:
+            server.run(f"INSERT INTO {table} FROM {table} LIMIT 30")
+            assert server.value(f"SELECT count(*) FROM {table}") == rows + added
 
 
 def test_the_real_server_serves_and_commits_to_a_migrated_lake(db, tmp_path, monkeypatch, client):
@@ -364,12 +382,16 @@ def test_a_copy_that_fails_leaves_no_file(db, tmp_path, monkeypatch, target):
 def test_a_copy_that_is_killed_does_not_look_whole(db, tmp_path):
     flags = ["--tables", "100", "--files", "10000", "--snapshots", "1000", "--statistics"]
     lake, backup = support.lake("generate", tmp_path / "lake", *flags), tmp_path / "backup"
-    sql = f"CALL rocklake_copy({support.literal(backup)}, catalog := {support.literal(lake)}, confirm := true)"
+    sql = f"CALL rocklake_copy({support.literal(backup)}, catalog := {support.literal(lake)}, confirm := true"
+    # With a new key, the rows are written one batch after another.
+    sql += f", target_encryption_key := '{support.KEY}')"
     program = f"import support; support.connect().execute({sql!r})"
     with subprocess.Popen([sys.executable, "-c", program], cwd=os.path.dirname(__file__)) as process:
         while len(list(backup.glob("wal/*.sst"))) < 4:
             assert process.poll() is None
         process.kill()
-    findings = support.rows(db, "SELECT check_id FROM rocklake_verify(catalog := ?)", backup)
+    findings = support.rows(
+        db, "SELECT check_id FROM rocklake_verify(catalog := ?, encryption_key := ?)", backup, support.KEY
+    )
     assert {"check_id": "format_version_unsupported"} in findings
     assert "was killed" in support.failure(db, sql)

@@ -4,8 +4,11 @@ use std::future::Future;
 use std::sync::Arc;
 use std::time::Duration;
 
-use slatedb_rocklake::config::{CheckpointOptions, CheckpointScope, FlushOptions, FlushType};
+use slatedb_rocklake::config::{
+    CheckpointOptions, CheckpointScope, FlushOptions, FlushType, WriteOptions,
+};
 use slatedb_rocklake::{CloseReason, Db, ErrorKind, Settings, WriteBatch};
+use tokio::task::JoinHandle;
 
 use super::bridge::Bridge;
 use crate::WritePermit;
@@ -20,6 +23,10 @@ const FILLED_SST_BYTES: usize = 8 << 20;
 
 /// A key, and its new value or `None` to delete it.
 pub type Change = (Vec<u8>, Option<Vec<u8>>);
+
+/// A batch that the writer has yet to take in.
+#[must_use]
+pub struct Queued(JoinHandle<Result<(), slatedb_rocklake::Error>>);
 
 pub struct Writer {
     db: Db,
@@ -41,7 +48,7 @@ impl Writer {
     ) -> Result<Self> {
         let sizes = Settings {
             l0_sst_size_bytes: FILLED_SST_BYTES,
-            max_unflushed_bytes: 2 * FILLED_SST_BYTES,
+            max_unflushed_bytes: FILLED_SST_BYTES + FILLED_SST_BYTES / 4,
             ..Settings::default()
         };
         Self::open_with(store, key, sizes, permit)
@@ -91,6 +98,27 @@ impl Writer {
         .id)
     }
 
+    /// Returns at once, so that the caller can gather the next batch. It is durable only after a flush.
+    pub fn queue(&self, changes: impl IntoIterator<Item = Change>) -> Queued {
+        let (db, batch) = (self.db.clone(), batch_of(changes));
+        Queued(self.call.runtime().spawn(async move {
+            let options = WriteOptions {
+                await_durable: false,
+                ..WriteOptions::default()
+            };
+            db.write_with_options(batch, &options).await.map(drop)
+        }))
+    }
+
+    pub fn wait_for(&self, queued: Queued) -> Result<()> {
+        step(&self.call, &self.bridge, async {
+            let ended = |cause: tokio::task::JoinError| {
+                Err(slatedb_rocklake::Error::internal(cause.to_string()))
+            };
+            queued.0.await.unwrap_or_else(ended)
+        })
+    }
+
     /// Moves all that was written from the WAL to SSTs.
     pub fn flush(&self) -> Result<()> {
         let options = FlushOptions {
@@ -105,13 +133,7 @@ impl Writer {
 
     /// One atomic batch, durable on return. Once begun it is not interrupted, so that its outcome is known.
     pub fn write(&self, changes: impl IntoIterator<Item = Change>) -> Result<()> {
-        let mut batch = WriteBatch::new();
-        for (key, value) in changes {
-            match value {
-                Some(value) => batch.put(key, value),
-                None => batch.delete(key),
-            }
-        }
+        let batch = batch_of(changes);
         self.call.check()?;
         step(&self.call.unstoppable(), &self.bridge, self.db.write(batch)).map(drop)
     }
@@ -122,6 +144,17 @@ impl Drop for Writer {
         // What was written is durable in the WAL, so a failure to tidy up loses nothing.
         let _ = step(&self.call.unstoppable(), &self.bridge, self.db.close());
     }
+}
+
+fn batch_of(changes: impl IntoIterator<Item = Change>) -> WriteBatch {
+    let mut batch = WriteBatch::new();
+    for (key, value) in changes {
+        match value {
+            Some(value) => batch.put(key, value),
+            None => batch.delete(key),
+        }
+    }
+    batch
 }
 
 fn step<T>(
