@@ -16,6 +16,7 @@ mod new_lake;
 mod outlet;
 mod place;
 mod rebuild;
+mod row_ids;
 mod run;
 mod salvage;
 mod sql_row;

@@ -10,6 +10,7 @@ use super::inlined::{InlinedDelete, InlinedRow, Layout};
 use super::ledger::{Ledger, Remark};
 use super::new_catalog::NewCatalog;
 use super::outlet::Sink;
+use super::row_ids::RowIds;
 use super::sql_row::{SqlRow, Value};
 use crate::catalog::entities::*;
 use crate::catalog::system::{self, InlinedInsert};
@@ -32,7 +33,12 @@ pub struct RockLakeSink<'a> {
     inlined_tables: BTreeMap<u64, BTreeMap<u64, bool>>,
     /// They wait, since a later version of the row has first claim to its key.
     ended_rows: Vec<InlinedInsert>,
-    next_row_ids: FxHashMap<u64, u64>,
+    /// Live files that a flush, a merge or a rewrite wrote. They wait until all other row ids are known.
+    maintained_files: Vec<DataFile>,
+    row_ids: RowIds,
+    /// They wait for their implementations, which have the type.
+    macros: Vec<Macro>,
+    macro_types: FxHashMap<u64, String>,
     table_ids: BTreeSet<u64>,
 }
 
@@ -49,7 +55,10 @@ impl<'a> RockLakeSink<'a> {
             totals: BTreeMap::new(),
             inlined_tables: BTreeMap::new(),
             ended_rows: Vec::new(),
-            next_row_ids: FxHashMap::default(),
+            maintained_files: Vec::new(),
+            row_ids: RowIds::default(),
+            macros: Vec::new(),
+            macro_types: FxHashMap::default(),
             table_ids: BTreeSet::new(),
         }
     }
@@ -97,6 +106,37 @@ impl<'a> RockLakeSink<'a> {
         self.put(&column, ledger).map(drop)
     }
 
+    fn take_data_file(&mut self, file: DataFile, ledger: &mut Ledger) -> Result<()> {
+        let is_maintained = file.partial_max.is_some() || file.row_id_start.is_none();
+        if file.end_snapshot.is_none() && is_maintained {
+            self.maintained_files.push(file);
+            return Ok(());
+        }
+        if file.end_snapshot.is_none() {
+            self.row_ids.claim(&file);
+        }
+        self.put_data_file(file, ledger)
+    }
+
+    /// The server hides a file whose range lies in a later one's, and guesses by size if one has no range. DuckLake
+    /// allows both for a file that stores its row ids, and then reads those whatever the range.
+    fn put_maintained_files(&mut self, ledger: &mut Ledger) -> Result<()> {
+        let mut files = std::mem::take(&mut self.maintained_files);
+        let needs_range: Vec<_> = files.iter().map(|file| !self.row_ids.claim(file)).collect();
+        for (file, _) in files
+            .iter_mut()
+            .zip(needs_range)
+            .filter(|(_, needs)| *needs)
+        {
+            file.row_id_start = Some(self.row_ids.take(file.table_id, file.record_count));
+            let why = "got a new row_id_start, without which the server may hide a file.";
+            ledger.count(Some(file.table_id), Remark::Note, 1, "data file", why);
+        }
+        files
+            .into_iter()
+            .try_for_each(|file| self.put_data_file(file, ledger))
+    }
+
     fn put_data_file(&mut self, file: DataFile, ledger: &mut Ledger) -> Result<()> {
         if !self.put(&file, ledger)? {
             return Ok(());
@@ -137,13 +177,7 @@ impl<'a> RockLakeSink<'a> {
             if self.try_put(&row)? {
                 continue;
             }
-            let totals = self.totals.get_mut(&row.table_id);
-            let next = self.next_row_ids.entry(row.table_id).or_default();
-            row.row_id = (*next).max(totals.as_ref().map_or(0, |own| own.next_row_id()));
-            *next = row.row_id + 1;
-            if let Some(totals) = totals {
-                totals.next_row_id = Some(*next);
-            }
+            row.row_id = self.row_ids.take(row.table_id, 1);
             self.put(&row, ledger)?;
             let why = "of updated inlined rows got a new row id, since RockLake keeps one version for each.";
             ledger.count(Some(row.table_id), Remark::Note, 1, "earlier version", why);
@@ -224,13 +258,19 @@ impl Sink for RockLakeSink<'_> {
             }
             "column" => self.put_column(stored(row)?, ledger),
             "view" => self.put_as::<View>(row, ledger),
-            "macro" => self.put_as::<Macro>(row, ledger),
+            "macro" => {
+                self.macros.push(stored(row)?);
+                Ok(())
+            }
             "macro_impl" => {
-                self.highest_other_id = self.highest_other_id.max(row.id("impl_id").unwrap_or(0));
-                self.put_as::<MacroImpl>(row, ledger)
+                let own: MacroImpl = stored(row)?;
+                self.highest_other_id = self.highest_other_id.max(own.impl_id);
+                self.macro_types
+                    .insert(own.macro_id, own.impl_type().into());
+                self.put(&own, ledger).map(drop)
             }
             "macro_parameters" => self.put_as::<MacroParameters>(row, ledger),
-            "data_file" => self.put_data_file(stored(row)?, ledger),
+            "data_file" => self.take_data_file(stored(row)?, ledger),
             "delete_file" => self.put_delete_file(row, ledger),
             "files_scheduled_for_deletion" => self
                 .try_put(&stored::<FilesScheduledForDeletion>(row)?)
@@ -239,6 +279,7 @@ impl Sink for RockLakeSink<'_> {
             "name_mapping" => self.put_as::<NameMapping>(row, ledger),
             "table_stats" => {
                 let totals: TableStats = stored(row)?;
+                self.row_ids.reserve(totals.table_id, totals.next_row_id());
                 self.totals.insert(totals.table_id, totals);
                 Ok(())
             }
@@ -276,8 +317,7 @@ impl Sink for RockLakeSink<'_> {
     ) -> Result<()> {
         let versions = self.inlined_tables.entry(layout.table_id).or_default();
         versions.insert(layout.schema_version, true);
-        let next = self.next_row_ids.entry(layout.table_id).or_default();
-        *next = (*next).max(row.row_id + 1);
+        self.row_ids.reserve(layout.table_id, row.row_id + 1);
         let stored = InlinedInsert {
             table_id: layout.table_id,
             schema_version: layout.schema_version,
@@ -304,9 +344,19 @@ impl Sink for RockLakeSink<'_> {
     }
 
     fn finish(&mut self, ledger: &mut Ledger) -> Result<()> {
+        for mut own in std::mem::take(&mut self.macros) {
+            own.macro_type = self
+                .macro_types
+                .get(&own.macro_id)
+                .cloned()
+                .unwrap_or_default();
+            self.put(&own, ledger)?;
+        }
+        self.put_maintained_files(ledger)?;
         self.put_ended_rows(ledger)?;
         self.put_inlined_tables(ledger)?;
-        for totals in std::mem::take(&mut self.totals).into_values() {
+        for mut totals in std::mem::take(&mut self.totals).into_values() {
+            totals.next_row_id = Some(self.row_ids.next(totals.table_id));
             self.put(&totals, ledger)?;
         }
         self.put_own_keys(ledger)

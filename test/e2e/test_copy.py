@@ -42,6 +42,8 @@ HISTORY = [
     "DELETE FROM sales.orders WHERE id = 3",
     "ALTER TABLE sales.orders ADD COLUMN amount INT DEFAULT 7",
     "INSERT INTO sales.orders VALUES (500, 'north', 1)",
+    "CREATE MACRO twice(x) AS 2 * x",
+    "CREATE MACRO twice(x) AS TABLE SELECT x, x",
     "CREATE VIEW sales.small AS FROM sales.orders WHERE id < 10",
 ]
 
@@ -187,7 +189,8 @@ def test_a_lake_moves_through_every_backend_and_rocklake_with_its_history(db, ne
         plain_lakes.load_scanner(db, backend)
     route = [source.catalog, sqlite.catalog, postgres.catalog, tmp_path / "rocklake", last.catalog]
     for here, there in zip(route, route[1:], strict=False):
-        assert remarks(copy(db, there, catalog=here), "lost") == []
+        result = copy(db, there, catalog=here)
+        assert remarks(result, "lost") == [] and "name_duplicate" not in str(result)
     for lake in (sqlite, postgres, last):
         assert contents(client, attach(client, lake.metadata)) == expected, lake.backend
     for lake in (sqlite, postgres, last):
@@ -278,6 +281,18 @@ def test_the_real_server_serves_and_commits_to_a_migrated_lake(db, tmp_path, mon
     copy(db, "ducklake:back.ducklake", catalog="catalog", data_root="data")
     counts = ["SELECT count(*) FROM s.t AT (VERSION => 4)", "SELECT count(*) FROM s.t"]
     assert client.ask(attach(client, "back.ducklake"), counts) == [[[150]], [[200]]]
+
+
+def test_flushed_and_rewritten_files_are_all_served_after_a_migration(db, tmp_path, monkeypatch, client):
+    monkeypatch.chdir(tmp_path)
+    statements = ["CREATE TABLE t AS SELECT range AS id FROM range(50)", "INSERT INTO t FROM range(50, 150)"]
+    statements += ["DELETE FROM t WHERE id >= 100", "INSERT INTO t VALUES (500)", copies.MAINTENANCE[0]]
+    statements += ["UPDATE t SET id = 501 WHERE id = 500", "INSERT INTO t VALUES (502)", copies.MAINTENANCE[0]]
+    statements += ["CALL ducklake_rewrite_data_files('lake', delete_threshold => 0)", copies.scan("t")]
+    *_, right = client.ask(attach(client, "lake.ducklake", "DATA_PATH 'data/'"), statements)
+    assert remarks(copy(db, "catalog", catalog="lake.ducklake"), "lost", "uncertain") == []
+    with rocklake_server.serve(tmp_path) as server:
+        assert server.run(copies.scan("t")) == [right] and right[0][0] == 102
 
 
 UNSERVABLE = {
