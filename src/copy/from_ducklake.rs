@@ -29,6 +29,12 @@ pub fn require_known_format(metadata: &Metadata) -> Result<()> {
 pub fn send(metadata: &Metadata, out: &mut Outlet) -> Result<()> {
     let versions = metadata.table(format::SCHEMA_VERSIONS.name);
     let is_old = versions.is_some_and(|table| table.column("table_id").is_none());
+    metadata.with_small_cache(|| send_tables(metadata, is_old, out))?;
+    send_inlined_rows(metadata, is_old, out)?;
+    send_inlined_deletes(metadata, out)
+}
+
+fn send_tables(metadata: &Metadata, is_old: bool, out: &mut Outlet) -> Result<()> {
     for &table in format::ALL {
         if std::ptr::eq(table, &format::INLINED_DATA_TABLES) {
             continue;
@@ -50,8 +56,7 @@ pub fn send(metadata: &Metadata, out: &mut Outlet) -> Result<()> {
             out.put(&row)
         })?;
     }
-    send_inlined_rows(metadata, is_old, out)?;
-    send_inlined_deletes(metadata, out)
+    Ok(())
 }
 
 fn lose(table: &FormatTable, stored: Row, out: &mut Outlet) {

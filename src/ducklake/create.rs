@@ -22,7 +22,7 @@ static KEYED: [&FormatTable; 5] = [
 ];
 
 /// DuckDB keeps the blocks that it has written in memory, up to this.
-const MEMORY_BYTES: usize = 64 << 20;
+const MEMORY_BYTES: usize = 48 << 20;
 /// A batch needs about this many times its size.
 const BATCH_OVERHEAD: usize = 8;
 
