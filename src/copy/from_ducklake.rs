@@ -40,7 +40,7 @@ fn send_tables(metadata: &Metadata, is_old: bool, out: &mut Outlet) -> Result<()
             continue;
         }
         metadata.each_stored(table, |stored| {
-            let Ok(mut row) = SqlRow::read(table, stored) else {
+            let Some(mut row) = SqlRow::read(table, stored).ok().filter(has_its_id) else {
                 lose(table, stored, out);
                 return Ok(());
             };
@@ -57,6 +57,11 @@ fn send_tables(metadata: &Metadata, is_old: bool, out: &mut Outlet) -> Result<()
         })?;
     }
     Ok(())
+}
+
+/// In each of DuckLake's tables, the first column is an id or a key.
+fn has_its_id(row: &SqlRow) -> bool {
+    row.values[0] != Value::Null
 }
 
 fn lose(table: &FormatTable, stored: Row, out: &mut Outlet) {

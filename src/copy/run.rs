@@ -15,6 +15,7 @@ const SHARED_FILES: &str = "Two catalogs then name the same data files. Write th
     and sweep or clean up through neither while the other is needed: each would delete the other's files.";
 
 pub fn copy(call: &Call, source: &Place, target: Place, request: &Request) -> Result<Report> {
+    let is_migration = matches!((source, &target), (Place::DuckLake(_), Place::RockLake(_)));
     let mut report = match source {
         Place::RockLake(source) if request.salvage => {
             let (catalog, damage, losses) = Catalog::salvage(call, source)?;
@@ -41,6 +42,8 @@ pub fn copy(call: &Call, source: &Place, target: Place, request: &Request) -> Re
     };
     if !request.confirm {
         verdict::foresee(call, source, request, &mut report.ledger)?;
+    } else if is_migration {
+        verdict::add_hidden_faults(call, source, &mut report.ledger);
     }
     report.ledger.say(None, Remark::Note, SHARED_FILES);
     Ok(report)

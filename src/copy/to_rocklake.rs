@@ -122,7 +122,14 @@ impl<'a> RockLakeSink<'a> {
     /// allows both for a file that stores its row ids, and then reads those whatever the range.
     fn put_maintained_files(&mut self, ledger: &mut Ledger) -> Result<()> {
         let mut files = std::mem::take(&mut self.maintained_files);
-        let needs_range: Vec<_> = files.iter().map(|file| !self.row_ids.claim(file)).collect();
+        let is_faulty: Vec<_> = files
+            .iter()
+            .map(|file| self.row_ids.repeats_a_file(file))
+            .collect();
+        let each = files.iter().zip(is_faulty);
+        let needs_range: Vec<_> = each
+            .map(|(file, is_faulty)| !is_faulty && !self.row_ids.claim(file))
+            .collect();
         for (file, _) in files
             .iter_mut()
             .zip(needs_range)

@@ -7,7 +7,7 @@ use super::ledger::{Ledger, Remark};
 use super::place::Place;
 use crate::catalog::Catalog;
 use crate::checks::engine::Input;
-use crate::checks::{Finding, Options};
+use crate::checks::{FileDepth, Finding, Options};
 use crate::embedded::process::release_freed_memory;
 use crate::error::Result;
 use crate::repair;
@@ -37,6 +37,37 @@ pub fn foresee(call: &Call, source: &Place, request: &Request, ledger: &mut Ledg
     let errors = left.into_iter().filter(|own| own.is_stored_error());
     list(errors, Remark::Uncertain, ledger);
     Ok(())
+}
+
+/// RockLake's form can hide a fault of a DuckLake, such as a repeated row, from the check of the copy.
+pub fn add_hidden_faults(call: &Call, source: &Place, ledger: &mut Ledger) {
+    let mut options = Options {
+        files: Some(FileDepth::None),
+        ..Options::default()
+    };
+    leave_out_file_statistics(&mut options);
+    let mut findings = match source.verify(call, &options) {
+        Ok(outcome) => outcome.findings,
+        // The copy is written by now, and an error would hide that.
+        Err(error) => {
+            return ledger.say(
+                None,
+                Remark::Note,
+                format!("The source was not checked: {error}"),
+            );
+        }
+    };
+    findings.retain(|finding| {
+        let account = ledger.account(finding.table_id.map(|id| id.0));
+        let listed = [Remark::Uncertain, Remark::Repaired]
+            .map(|kind| account.remarks(kind))
+            .concat();
+        let is_listed = listed
+            .iter()
+            .any(|remark| remark.starts_with(finding.check.id));
+        finding.is_stored_error() && !finding.is_past() && !is_listed
+    });
+    list(&findings, Remark::Uncertain, ledger);
 }
 
 pub fn check_and_repair(

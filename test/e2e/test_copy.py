@@ -215,6 +215,32 @@ def test_a_sample_of_sound_lakes_is_the_same_in_a_copy_and_through_rocklake(db, 
             assert losses or contents(stock, attach(stock, "back.ducklake")) == expected, directory.name
 
 
+def test_a_fault_of_the_source_is_listed_for_either_kind_of_copy(db, tmp_path, monkeypatch):
+    broken = 0
+    for directory, case in plain_lakes.unpack_samples("broken", tmp_path):
+        if directory.name not in ("merge_inputs_live", "file_id_null", "column_twice", "flush_race_doubles"):
+            continue
+        monkeypatch.chdir(directory)
+        broken += 1
+        for target in ("rocklake", "ducklake:copy.ducklake"):
+            result = copy(db, target, catalog="metadata.ducklake")
+            own = remarks({0: result[case["table"].split(".")[-1]]}, "lost", "uncertain")
+            assert [remark for remark in own if "unservable" not in remark], (directory.name, target)
+    assert broken == 4
+
+
+def test_a_lake_of_format_0_3_is_read_as_after_ducklakes_own_migration(db, tmp_path, monkeypatch):
+    directory = next(
+        own for own, _ in plain_lakes.unpack_samples("broken", tmp_path) if own.name == "flush_lost_history"
+    )
+    monkeypatch.chdir(directory)
+    copy(db, "ducklake:copy.ducklake", catalog="metadata.ducklake")
+    with copies.client(directory) as stock:
+        expected = contents(stock, attach(stock, "metadata.ducklake", "AUTOMATIC_MIGRATION true"))
+        assert contents(stock, attach(stock, "copy.ducklake")) == expected
+        assert copies.write_and_maintain(stock, attach(stock, "copy.ducklake", "READ_ONLY false"))[0] == []
+
+
 def test_the_key_of_a_delete_file_is_listed_as_lost_in_rocklake(db, new_lake, tmp_path):
     lake = new_lake("duckdb", options="ENCRYPTED")
     lake.run("SET force_mbedtls_unsafe = true", "CREATE TABLE t AS FROM range(100)", "DELETE FROM t WHERE range < 50")
