@@ -38,6 +38,14 @@ HISTORIES = {
         "ALTER TABLE t ALTER number TYPE BIGINT",
         "INSERT INTO t SELECT range * 10000000000, '2020-01-01' FROM range(20)",
     ],
+    "merges of changing columns": [
+        *FILL,
+        "ALTER TABLE t DROP COLUMN note",
+        "ALTER TABLE t ADD COLUMN note INT",
+        *["INSERT INTO t SELECT range, range FROM range(30)"] * 2,
+        MERGE,
+        *CLEAN_UP,
+    ],
     "schemas and types": [
         "CREATE SCHEMA sales",
         """CREATE TABLE sales.t AS SELECT

@@ -1,11 +1,12 @@
 //! A table's columns, as its files show them one after another.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 
 use super::survey::DataFile;
+use crate::catalog::Fields;
 use crate::catalog::entities::Column;
 use crate::files::Declared;
-use crate::lake::ColumnType;
+use crate::lake::{ColumnType, Lifetime};
 
 /// By id. Each has one version, with its newest name and its widest type.
 #[derive(Default)]
@@ -32,8 +33,10 @@ impl Columns {
     }
 
     pub fn take(&mut self, file: &DataFile, table_id: u64) {
-        // A merge or a flush writes old rows with the columns that they had.
-        let is_current = !file.has_snapshot_ids && !file.is_foreign();
+        // A merge or a flush writes old rows with the columns that they had, which are the newest only if one is new.
+        let highest_id = file.columns.iter().filter_map(|own| own.id).max();
+        let has_new_column = highest_id > self.0.keys().next_back().copied();
+        let is_current = (!file.has_snapshot_ids || has_new_column) && !file.is_foreign();
         let mut present = Vec::new();
         for declared in file.columns.iter() {
             let unused_id = self.0.keys().next_back().map_or(1, |last| last + 1);
@@ -70,6 +73,26 @@ impl Columns {
                 column.end_snapshot.get_or_insert(file.begin);
             }
         }
+    }
+
+    /// Of two columns that ever have one name at once, the older gets its id added. Returns the new names.
+    pub fn make_names_unique(&mut self) -> Vec<String> {
+        let mut lifetimes = HashMap::<_, Vec<Lifetime>>::new();
+        let mut renamed = Vec::new();
+        for column in self.0.values_mut().rev() {
+            let name = (column.parent_column, column.column_name.to_lowercase());
+            let namesakes = lifetimes.entry(name).or_default();
+            if namesakes
+                .iter()
+                .any(|own| own.intersect(column.lifetime()).is_some())
+            {
+                column.column_name += &format!("_{}", column.column_id);
+                renamed.push(column.column_name.clone());
+            } else {
+                namesakes.push(column.lifetime());
+            }
+        }
+        renamed
     }
 
     pub fn find(&self, declared: &Declared, file: &DataFile) -> Option<&Column> {

@@ -68,8 +68,15 @@ pub fn sort_files<'a>(
         table.files.push(file);
     }
     make_names_unique(&mut tables);
-    for table in &tables {
+    for table in &mut tables {
         list_guesses(table, by_directory[table.directory].len() > 1, ledger);
+        for name in table.columns.make_names_unique() {
+            let guess = format!(
+                "The column {} got its id added, since a newer one has its name.",
+                clipped(&name)
+            );
+            ledger.say(Some(table.id), Remark::Uncertain, guess);
+        }
     }
     tables
 }
