@@ -216,6 +216,7 @@ def test_a_sample_of_sound_lakes_is_the_same_in_a_copy_and_through_rocklake(db, 
 
 
 def test_a_fault_of_the_source_is_listed_for_either_kind_of_copy(db, tmp_path, monkeypatch):
+    plain_lakes.load_scanner(db, "sqlite")
     broken = 0
     for directory, case in plain_lakes.unpack_samples("broken", tmp_path):
         if directory.name not in ("merge_inputs_live", "file_id_null", "column_twice", "flush_race_doubles"):

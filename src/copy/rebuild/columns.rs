@@ -37,6 +37,12 @@ impl Columns {
         let highest_id = file.columns.iter().filter_map(|own| own.id).max();
         let has_new_column = highest_id > self.0.keys().next_back().copied();
         let is_current = (!file.has_snapshot_ids || has_new_column) && !file.is_foreign();
+        // What only such an old file has was there from the start, and has been dropped.
+        let created = self.0.values().map(|column| column.begin_snapshot).min();
+        let (begin, end) = match created {
+            Some(created) if !is_current && !file.is_foreign() => (created, Some(file.begin)),
+            _ => (file.begin, None),
+        };
         let mut present = Vec::new();
         for declared in file.columns.iter() {
             let unused_id = self.0.keys().next_back().map_or(1, |last| last + 1);
@@ -54,7 +60,8 @@ impl Columns {
                 column_name: declared.name.clone(),
                 data_type: declared.lake_type.clone(),
                 column_index: id,
-                begin_snapshot: file.begin,
+                begin_snapshot: begin,
+                end_snapshot: end,
                 is_nullable: true,
                 parent_column: parent_of(declared, file),
                 ..Column::default()
