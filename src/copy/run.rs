@@ -52,7 +52,8 @@ pub fn copy(call: &Call, source: &Place, target: Place, request: &Request) -> Re
 fn copy_rocklake(catalog: Catalog, target: Place, request: &Request) -> Result<Report> {
     let call = &catalog.call().clone();
     let mut target = target.over(catalog.data_root()?.known());
-    let may_clone = matches!(&target, Place::RockLake(new) if new.key.is_none());
+    let keeps_key = matches!(&target, Place::RockLake(new) if new.key.is_none());
+    let may_clone = keeps_key && !request.salvage;
     let place = match &mut target {
         Place::RockLake(new) => {
             new.key = new.key.take().or(catalog.database.key().cloned());
