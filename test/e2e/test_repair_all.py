@@ -6,7 +6,7 @@ import subprocess
 import ducklake_clients
 import pytest
 import s3
-from support import failure, lake, row, rows, shell_command, tree, use
+from support import edit, failure, lake, row, rows, shell_command, tree, use
 
 pytest_plugins = ["s3"]
 
@@ -84,6 +84,16 @@ def test_a_data_file_that_does_not_decode_is_not_rewritten_and_stops_no_other_fi
     (refused,) = [step for step in steps if step["check_id"] == "delete_lost"]
     assert refused["status"] == "manual" and path.name in refused["advice"]
     assert {step["status"] for step in steps if step["check_id"] == "insert_lost"} == {"applied"}
+
+
+def test_a_file_that_only_its_index_entry_serves_keeps_its_bounds_and_gets_its_row_back(db, tmp_path):
+    directory = use(db, lake("build", tmp_path, stdin=[*TABLE, {"insert": ["t", 40]}]))
+    last = "FROM rocklake_scan('data_file/', reveal_secrets := true) ORDER BY key DESC LIMIT 1"
+    removed = row(db, last)
+    edit(directory / "catalog", {removed["raw_key"]: None})
+    assert {step["status"] for step in rows(db, "FROM rocklake_repair(repairs := 'statistics')")} == {"manual"}
+    assert rows(db, ALL)[0]["errors_after"] == 0
+    assert row(db, last)["raw_value"] == removed["raw_value"]
 
 
 def test_a_file_cannot_be_both_registered_and_retired_or_come_from_elsewhere(db, tmp_path):

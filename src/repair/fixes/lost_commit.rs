@@ -6,8 +6,9 @@ use super::contents::Deletes;
 use super::context::Context;
 use super::lost_update::{self, Removed};
 use super::removal::{Removals, Remover};
-use super::{end, lost_insert, totals};
+use super::{end, file_rows, lost_insert, totals};
 use crate::catalog::entities::{DataFile, DeleteFile};
+use crate::catalog::system::DATA_FILE_INDEX;
 use crate::catalog::{Fields, Stored, paths};
 use crate::checks::{Edit, Finding};
 use crate::lake::{RowId, SnapshotId, TableId};
@@ -45,9 +46,14 @@ impl LostCommit<'_> {
     ) -> Planned<Removals> {
         context.snapshot.require_possible()?;
         let mut registered = Vec::new();
+        let served = file_rows::entries_without_rows(draft, self.table_id)?;
         for edit in &self.edits {
             if let Edit::RegisterData { table_id, path } = edit {
-                lost_insert::register(draft, *table_id, path, context)?;
+                match served.iter().find(|entry| context.path_of(entry) == *path) {
+                    // Only its row was lost, and the index entry is a copy of that.
+                    Some(entry) => draft.copy(&DATA_FILE_INDEX.key_of(entry), entry)?,
+                    None => lost_insert::register(draft, *table_id, path, context)?,
+                }
                 registered.push(paths::file_name(path));
             }
         }

@@ -77,6 +77,14 @@ pub fn describe(
             Some(&position) => {
                 Contents::in_footer(footer, footer.facts(position, leaf.kind), stored.as_ref())
             }
+            None if leaf.column.initial_default.is_none()
+                && stored.as_ref().is_some_and(|row| row.min_value.is_some()) =>
+            {
+                return manual(format!(
+                    "Data file {} has bounds for column {}, which its footer lacks. Restore the file first.",
+                    file.data_file_id, leaf.id
+                ));
+            }
             None => Contents::of_added_column(leaf, file),
         };
         if !stored

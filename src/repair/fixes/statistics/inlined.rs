@@ -8,6 +8,32 @@ use crate::catalog::entities::Column;
 use crate::catalog::system::{InlinedInsert, inlined_text};
 use crate::files::ValueKind;
 use crate::lake::ColumnId;
+use crate::repair::draft::{Planned, manual};
+
+/// Statistics that doubt every value would send filters to a row that the client misreads.
+pub fn require_fit(row: &InlinedInsert, columns: &[Column]) -> Planned {
+    let Ok(literals) = serde_json::from_slice::<Vec<Option<String>>>(&row.payload) else {
+        return Ok(());
+    };
+    let fits_at = |snapshot| {
+        let visible = columns
+            .iter()
+            .filter(|column| column.lifetime().contains(snapshot));
+        visible
+            .filter(|column| column.parent_column.is_none())
+            .count()
+            == literals.len()
+    };
+    // A commit that also altered the table may have inserted before that.
+    let begin = row.lifetime().begin;
+    if !row.lifetime().is_open() || fits_at(begin) || fits_at(begin.previous()) {
+        return Ok(());
+    }
+    manual(format!(
+        "Inlined row {} does not have one value for each column. Mend that first.",
+        row.row_id
+    ))
+}
 
 pub fn describe(
     row: &InlinedInsert,

@@ -8,7 +8,7 @@ use std::collections::HashSet;
 
 use self::values::{Fit, Leaf, Values, ValuesByColumn, leaves};
 use super::context::Context;
-use super::{footer_size, totals};
+use super::{file_rows, footer_size, totals};
 use crate::catalog::Fields;
 use crate::catalog::entities::{
     Column, DataFile, DeleteFile, TABLE_COLUMN_STATS, TableColumnStats,
@@ -16,7 +16,7 @@ use crate::catalog::entities::{
 use crate::catalog::system::{InlinedDelete, InlinedInsert};
 use crate::files::{Bounds, Footer, Lookup};
 use crate::lake::{FileId, Lifetime, SnapshotId, TableId};
-use crate::repair::draft::{Draft, Planned};
+use crate::repair::draft::{Draft, Planned, manual};
 
 /// Footers are large, so only this many are in memory.
 const FOOTERS_AT_ONCE: usize = 128;
@@ -46,6 +46,12 @@ pub fn rebuild(draft: &mut Draft, table_id: TableId, context: &Context) -> Plann
     };
     data_files.retain(|file| file.lifetime().is_open() || is_whole(file));
     let inlined_rows = draft.of_table::<InlinedInsert>(table_id)?;
+    if let Some(entry) = file_rows::entries_without_rows(draft, table_id)?.first() {
+        return manual(format!(
+            "Data file {} is served but has no row, so the bounds would leave out its values. Mend that first.",
+            entry.data_file_id
+        ));
+    }
 
     let mut values = ValuesByColumn::default();
     let directory = context.directory_of(table_id);
@@ -67,6 +73,7 @@ pub fn rebuild(draft: &mut Draft, table_id: TableId, context: &Context) -> Plann
     for row in &inlined_rows {
         draft.catalog.call().check()?;
         if row.lifetime().intersect(retained).is_some() {
+            inlined::require_fit(row, &columns)?;
             inlined::describe(row, &columns, &leaves, &mut values);
         }
     }
