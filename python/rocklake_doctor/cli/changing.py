@@ -90,7 +90,7 @@ def copy(lake: Lake, target: str, **options: Any) -> None:
 @click.option("--quarantine", metavar="LOCATION", help="Move the files there, and delete none.")
 @click.option("--include-suspects", is_flag=True, help="Also take files that may belong to a lost commit.")
 def sweep_orphans(lake: Lake, **options: Any) -> None:
-    """List the files that no snapshot needs, and with --apply remove them."""
+    """List orphan files, and with --apply remove them."""
     files = lake.rows("rocklake_sweep_orphans", **options)
     statuses = Counter(file["status"] for file in files)
     if lake.wants_json:

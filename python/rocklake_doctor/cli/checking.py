@@ -68,7 +68,7 @@ def verify(
 @SELECTION
 @GATE
 def diagnose(lake: Lake, fail_on: str | None, fail_on_unchecked: bool, **options: Any) -> None:
-    """Give a lake's status and what to do next, and exit 1 on a P0."""
+    """Give the status and the next step, and exit 1 on a P0."""
     require_file_checks(fail_on_unchecked, options)
     verdict = lake.row("rocklake_diagnose", **options)
     if lake.wants_json:
@@ -86,7 +86,7 @@ def diagnose(lake: Lake, fail_on: str | None, fail_on_unchecked: bool, **options
 @SELECTION
 @click.option("-o", "--output", "path", type=click.Path(dir_okay=False, path_type=Path), help="A file to replace.")
 def baseline(lake: Lake, path: Path | None, **options: Any) -> None:
-    """Print today's findings and last commit as JSON, for --baseline."""
+    """Record today's findings and last commit, for --baseline."""
     taken = lake.row("rocklake_baseline", **options)["baseline"]
     if path is None:
         output.print_json(taken)
