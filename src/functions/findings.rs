@@ -2,14 +2,16 @@
 
 use super::gate::Gate;
 use super::source::{self, Either, Given};
-use crate::catalog::{Catalog, key_text};
+use crate::catalog::key_text;
 use crate::checks::engine::{Part, Share};
 use crate::checks::{FileDepth, Finding, Options, Outcome};
 use crate::duck::Type::{Bool, Int, Json, List, Text};
 use crate::duck::{Cell, Column, Kind, Parameter, Request, cells};
+use crate::ducklake::Metadata;
 use crate::error::{Error, Result};
 use crate::lake::{SnapshotId, TableId};
-use crate::repair::audit;
+use crate::repair::audit::{self, StoredEntry};
+use crate::repair::plain;
 use crate::verify::{Baseline, PastRepair};
 use crate::{ducklake, rocklake, verify};
 
@@ -86,28 +88,45 @@ pub fn check_with_options(request: &Request) -> Result<(Outcome, Options)> {
     let gate = Gate::of(request.arguments, &options)?;
     let mut outcome = match request.arguments.text("baseline") {
         Some(baseline) => check_against(baseline, request, &options)?,
-        None => run_checks(request, &options)?.1,
+        None => run_checks(request, &options, false)?.0,
     };
     verify::list_checks_of_other_kinds(&mut outcome);
     gate.judge(&outcome)?;
     Ok((outcome, options))
 }
 
-/// Also returns a RockLake catalog, at the moment that was checked.
-fn run_checks(request: &Request, options: &Options) -> Result<(Option<Catalog>, Outcome)> {
-    let source = match source::either(request)? {
+/// With `reads_audit`, also returns the audit entries of the moment that was checked.
+fn run_checks(
+    request: &Request,
+    options: &Options,
+    reads_audit: bool,
+) -> Result<(Outcome, Vec<StoredEntry>)> {
+    let mut entries = Vec::new();
+    let outcome = match source::either(request)? {
         Either::RockLake(source) => {
-            return rocklake::open_and_verify(request.call, &source, options);
+            let (catalog, outcome) = rocklake::open_and_verify(request.call, &source, options)?;
+            let is_whole = outcome.vitals.is_some();
+            if let Some(catalog) = catalog.filter(|_| reads_audit && is_whole) {
+                entries = audit::entries(&catalog)?;
+            }
+            outcome
         }
-        Either::DuckLake(source) => source,
-    };
-    let outcome = match ducklake::verify(request.call, &source, options) {
-        Err(Error::Damaged(cause)) if request.arguments.flag("ignore_damage") => {
-            ducklake::verify_unreadable(&source, options, cause)
+        Either::DuckLake(source) => {
+            let verified = Metadata::open(request.call, &source).and_then(|metadata| {
+                if reads_audit {
+                    entries = plain::audit::entries(&metadata)?;
+                }
+                ducklake::verify_open(metadata, options)
+            });
+            match verified {
+                Err(Error::Damaged(cause)) if request.arguments.flag("ignore_damage") => {
+                    ducklake::verify_unreadable(&source, options, cause)
+                }
+                outcome => outcome?,
+            }
         }
-        outcome => outcome?,
     };
-    Ok((None, outcome))
+    Ok((outcome, entries))
 }
 
 fn check_against(baseline: &str, request: &Request, options: &Options) -> Result<Outcome> {
@@ -127,17 +146,13 @@ pub fn check_for_baseline(
         max_per_check: usize::MAX,
         ..options.clone()
     };
-    let (catalog, outcome) = run_checks(request, &unfolded)?;
-    let repairs = match catalog {
-        Some(catalog) if outcome.vitals.is_some() => past_repairs(&catalog)?,
-        _ => Vec::new(),
-    };
-    Ok((outcome, repairs))
+    let (outcome, entries) = run_checks(request, &unfolded, true)?;
+    Ok((outcome, past_repairs(&entries)))
 }
 
-fn past_repairs(catalog: &Catalog) -> Result<Vec<PastRepair>> {
+fn past_repairs(entries: &[StoredEntry]) -> Vec<PastRepair> {
     let mut repairs = Vec::new();
-    for entry in audit::entries(catalog)? {
+    for entry in entries {
         let Some(record) = entry.record() else {
             continue;
         };
@@ -151,7 +166,7 @@ fn past_repairs(catalog: &Catalog) -> Result<Vec<PastRepair>> {
             });
         }
     }
-    Ok(repairs)
+    repairs
 }
 
 pub fn options(request: &Request) -> Result<Options> {

@@ -37,6 +37,11 @@ const TASKS: &[(&str, &str)] = &[
         "CALL rocklake_repair(repairs := 'all', confirm := true);",
     ),
     (
+        "go back",
+        "CALL rocklake_restore('<table>', at_snapshot := 9);",
+    ),
+    ("undo a commit", "CALL rocklake_revert(9);"),
+    (
         "copy, convert",
         "CALL rocklake_copy('ducklake:copy.ducklake');",
     ),

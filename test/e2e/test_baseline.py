@@ -77,6 +77,17 @@ def test_a_fault_that_comes_back_after_a_repair_is_new(db, demo, group, fault):
     assert is_green(db, take(db))
 
 
+def test_a_fault_of_a_plain_lake_that_comes_back_after_a_repair_is_new(db, lake):
+    damage = "UPDATE ducklake_table_column_stats SET max_value = '0'"
+    lake.edit(damage)
+    baseline = take(db)
+    assert is_green(db, baseline)
+    rows(db, "CALL rocklake_repair(repairs := 'all', tables := 't', confirm := true)")
+    assert is_green(db, baseline)
+    lake.edit(damage)
+    assert new_findings(db, baseline) == ["P0 table_bounds_too_narrow"]
+
+
 @pytest.mark.parametrize("later_commits", [0, 1, 3])
 def test_a_rollback_is_found_even_when_later_commits_have_overtaken_it(db, lake, tmp_path, later_commits):
     shutil.copy(lake.file, tmp_path / "backup")

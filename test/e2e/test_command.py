@@ -74,7 +74,9 @@ def test_0_for_a_sound_lake_and_1_for_errors(run, healthy, demo):
     assert "went unchecked" in run(f"verify data-files -c {healthy}", exits=1).stderr
 
 
-@pytest.mark.parametrize("line", ["inspect", "repair -c . --dry-run --apply", "diagnose -c . --checks typo"])
+@pytest.mark.parametrize(
+    "line", ["inspect", "repair -c . --dry-run --apply", "diagnose -c . --checks typo", "restore t -c . --at-time soon"]
+)
 def test_2_for_a_bad_argument(run, line):
     assert run(line, exits=2).stdout == ""
 
@@ -113,6 +115,16 @@ def test_a_repair_can_be_applied_and_taken_back(run, demo):
     run("verify --checks counter_behind", demo)
     run(re.search(r"rocklake-doctor (undo \S+)", applied)[1] + " --confirm", demo)
     run("verify --checks counter_behind", demo, exits=1)
+
+
+def test_a_dropped_table_is_restored_and_the_lake_copied(run, new_lake, tmp_path):
+    lake = new_lake("duckdb")
+    lake.run("CREATE TABLE t AS FROM range(100)", "DROP TABLE t")
+    run(f"restore T --at-snapshot 1 --as back -c {lake.catalog} --confirm")
+    assert lake.run("SELECT count(*) FROM back") == [(100,)]
+    assert "Nothing was changed" in run(f"copy ducklake:copy.ducklake -c {lake.catalog}").stdout
+    assert not (tmp_path / "copy.ducklake").exists()
+    assert "exact main.back" in run(f"copy ducklake:copy.ducklake -c {lake.catalog} --confirm").stdout
 
 
 def test_a_baseline_makes_the_gate_green_until_something_new_breaks(run, demo, tmp_path):

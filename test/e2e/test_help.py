@@ -6,11 +6,11 @@ import pytest
 from support import failure, literal, rows, shell
 
 
-def shown(sql):
+def shown(sql, cut_values=False):
     """What the shell prints, which must be all of the result."""
     printed = shell(sql, "-cmd", ".maxwidth 80", check=True).stdout
     assert max(map(len, printed.splitlines())) <= 80
-    assert "…" not in printed and "shown)" not in printed
+    assert "shown)" not in printed and (cut_values or "…" not in printed)
     return printed
 
 
@@ -55,10 +55,17 @@ def test_an_unknown_topic_lists_near_ones(db):
     assert "Did you mean insert_lost" in failure(db, "FROM rocklake_help(topic := 'insert_lots')")
 
 
-@pytest.mark.parametrize("call", ["findings(checks := 'commits', {})", "history('orders', {})"])
+@pytest.mark.parametrize(
+    "call",
+    [
+        "findings(checks := 'commits', {})",
+        "history('orders', {})",
+        "plan(repairs := 'insert_lost', tables := 'orders', {})",
+    ],
+)
 def test_the_narrow_macros_fit_the_shell(demo, call):
     lake = f"catalog := {literal(demo / 'catalog')}, data_root := {literal(demo / 'data')}"
-    assert "insert" in shown(f"FROM rocklake_doctor.{call.format(lake)}")
+    assert "insert" in shown(f"FROM rocklake_doctor.{call.format(lake)}", cut_values=call.startswith("plan")).lower()
 
 
 def test_history_follows_a_table_through_a_rename_to_its_drop(db, new_lake):

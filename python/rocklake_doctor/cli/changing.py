@@ -52,6 +52,19 @@ def undo(lake: Lake, repair_id: str, **options: Any) -> None:
 
 
 @click.command()
+@click.argument("table")
+@takes_lake
+@takes_consent
+@PLAN_ID
+@click.option("--at-snapshot", type=click.IntRange(min=0), help="The snapshot to go back to.")
+@click.option("--at-time", help="Or the time, in UTC unless it names a zone.")
+@click.option("--as-name", "--as", "as_name", help="Restore it beside the table of today, under this name.")
+def restore(lake: Lake, table: str, **options: Any) -> None:
+    """Bring back TABLE as it was, dropped or not."""
+    print_steps(lake, lake.rows("rocklake_restore", table, **options))
+
+
+@click.command()
 @click.argument("target")
 @takes_lake
 @takes_consent
@@ -135,4 +148,4 @@ def print_steps(lake: Lake, steps: list[Row]) -> None:
         click.echo(f"\nrocklake-doctor undo {steps[0]['repair_id']} takes it back.")
 
 
-COMMANDS = [repair, undo, copy, sweep_orphans]
+COMMANDS = [repair, undo, restore, copy, sweep_orphans]

@@ -46,7 +46,9 @@ class Failure(click.ClickException):
     def of(cls, error: Exception) -> "Failure":
         found = re.search(r"rocklake: (\w+): .*", str(error), re.DOTALL)
         if found is None:
-            return cls(str(error), Exit.FAILED)
+            # DuckDB itself turns down a value that is not of its parameter's type.
+            is_bad_value = "Failed to cast value" in str(error)
+            return cls(str(error), Exit.BAD_ARGUMENT if is_bad_value else Exit.FAILED)
         # DuckDB appends the statement, which the user never typed.
         message, error_class = found[0].partition("\n\nLINE ")[0], found[1]
         code = BY_CLASS.get(error_class, Exit.FAILED)

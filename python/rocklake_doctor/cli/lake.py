@@ -40,8 +40,6 @@ class Lake:
                 found = connection.execute(query, [*positional, *values]).fetchall()
         except (KeyboardInterrupt, RuntimeError, duckdb.InterruptException) as error:
             raise Failure("it was interrupted.", Exit.INTERRUPTED) from error
-        except (duckdb.ConversionException, OverflowError) as error:
-            raise Failure(str(error).splitlines()[0], Exit.BAD_ARGUMENT) from error
         except duckdb.Error as error:
             raise Failure.of(error) from error
         return [json.loads(text, object_hook=with_iso_times) for (text,) in found]
