@@ -148,7 +148,7 @@ fn advice(catalog: &Catalog, inspection: &Inspection) -> Vec<String> {
         ));
     }
     if census.delete_files > 0 {
-        advice.push("The lake has live delete files, which RockLake 0.47.11 cannot serve to DuckDB. If clients fail with \"out of buffer\", read it through to_ducklake.sql.".into());
+        advice.push("The lake has live delete files, which RockLake 0.47.11 cannot serve to DuckDB. If clients fail with \"out of buffer\", rocklake_report() says how to mend that.".into());
     }
     if census.superseded_percent() > 50.0 {
         advice.push(format!(

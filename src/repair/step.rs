@@ -81,7 +81,7 @@ impl Origin {
         match (self.action.as_deref(), self.group()) {
             (Some(UNDO_ACTION), _) => "Medium: the fault that the repair mended comes back.",
             (Some(REGISTER_DELETE_FILE_ACTION), _) => {
-                "High: the catalog becomes right, but RockLake 0.47.11 cannot serve a live delete file, so DuckDB then reads no table through it. Apply this to a copy that you export with to_ducklake.sql, or name lost_commits instead."
+                "High: the catalog becomes right, but RockLake 0.47.11 cannot serve a live delete file, so DuckDB then reads no table through it. Name lost_commits instead, unless you are about to leave RockLake with rocklake_copy."
             }
             (Some("end_column_comments"), _) => {
                 "Medium: every column loses its comment. Earlier snapshots keep them."
