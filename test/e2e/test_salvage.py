@@ -152,3 +152,13 @@ def test_only_a_baseline_shows_that_the_last_wal_file_was_removed(db, tmp_path):
     assert doubted(rows(db, SALVAGE, tmp_path / "copy", None)) == set()
     findings = rows(db, "FROM rocklake_verify(baseline := ?)", baseline)
     assert "catalog_rolled_back" in [each["check_id"] for each in findings]
+
+
+def test_a_manifest_that_misdescribes_a_lost_sst_hides_no_rows(db, tmp_path):
+    judge = Judge(db, support.unpack("maintained", tmp_path))
+    run = row(db, "FROM slatedb_objects(?) WHERE level = 'sorted_run'", judge.catalog)
+    newest = max(judge.catalog.glob("manifest/*"))
+    content = newest.read_bytes()
+    # The lost file then seems to start after every snapshot. Another file has the same first key.
+    for place in (content.index(run["first_key"]), content.rindex(run["first_key"])):
+        assert judge.outcome({judge.catalog / run["path"]: None, newest: flipped(content, place + 3)}) == "identical"

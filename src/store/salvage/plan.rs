@@ -145,33 +145,32 @@ fn bases(stock: &Stock) -> Vec<Base> {
     bases
 }
 
+/// A manifest has no checksum. So the files speak for themselves where they can.
 fn base_of(stock: &Stock, manifest: &Manifest) -> Base {
-    let path_of = sst_paths(&stock.sst_directory, &manifest.content);
     let mut base = Base::default();
-    for view in manifest.content.all_sst_views() {
-        let named = Sst::new(view, path_of(view), None, None);
-        match stock.ssts.get(&named.path) {
-            Some(file) => {
-                let contents = &file.contents;
+    for named in stock.ssts_of(manifest) {
+        let contents = stock.ssts.get(&named.path).map(|file| &file.contents);
+        let keys = match contents.and_then(|own| own.layout.as_ref()) {
+            Some(layout) if layout.agrees_with(&named.info) => layout.keys(),
+            // Another file lies under its name, or the manifest is wrong about it.
+            Some(_) => {
+                base.holes.push(KeyRange::all());
+                KeyRange::all()
+            }
+            None if stock.has_second_witness(&named) => named.keys,
+            None => KeyRange::all(),
+        };
+        match contents {
+            Some(contents) => {
                 let holes = contents.holes.iter();
-                base.holes
-                    .extend(holes.map(|hole| hole.intersect(&named.keys)));
+                base.holes.extend(holes.map(|hole| hole.intersect(&keys)));
                 let last_seq = contents.seqs.as_ref().map_or(0, |seqs| *seqs.end());
                 base.last_seq = base.last_seq.max(last_seq);
-                // Another file lies under its name, or the manifest is wrong about it.
-                if contents
-                    .layout
-                    .as_ref()
-                    .is_some_and(|own| !own.agrees_with(&named.info))
-                {
-                    base.holes.push(KeyRange::all());
-                }
             }
-            None => base.holes.push(named.keys),
+            None => base.holes.push(keys),
         }
         base.members.insert(named.path);
     }
-    // A manifest has no checksum, so its own number counts only where the rows cannot speak.
     if !base.holes.is_empty() {
         base.last_seq = base.last_seq.max(manifest.content.last_l0_seq());
     }

@@ -1,6 +1,6 @@
 //! Every manifest, SST and WAL file on storage, in use or not, with what each still holds.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt};
@@ -8,9 +8,10 @@ use object_store::path::Path;
 
 use super::contents::Contents;
 use crate::error::{Error, Result};
+use crate::store::manifest::sst_paths;
 use crate::store::wal::Memtable;
 use crate::store::{
-    Damage, DamageKind, EncryptionKey, KeyRange, Manifest, Sealing, Store, WalFile,
+    Damage, DamageKind, EncryptionKey, KeyRange, Manifest, Sealing, Sst, Store, WalFile,
 };
 
 const CONCURRENT_SMALL_FILES: usize = 32;
@@ -24,6 +25,8 @@ pub struct StoredFile {
 pub struct Stock {
     /// Those that decode and that nothing contradicts, the oldest first.
     pub manifests: Vec<Manifest>,
+    /// The keys that each of them gives a file.
+    described_keys: HashMap<Path, Vec<KeyRange>>,
     pub sst_directory: Path,
     pub ssts: BTreeMap<Path, StoredFile>,
     pub wal: BTreeMap<u64, StoredFile>,
@@ -38,12 +41,22 @@ impl Stock {
         let call = store.call();
         let mut stock = Self {
             manifests: trusted_manifests(store, damage)?,
+            described_keys: HashMap::new(),
             sst_directory: store.directory("compacted"),
             ssts: BTreeMap::new(),
             wal: BTreeMap::new(),
             loose_rows: Memtable::default(),
             sealing: Sealing::Plain,
         };
+        for manifest in &stock.manifests {
+            for named in stock.ssts_of(manifest) {
+                stock
+                    .described_keys
+                    .entry(named.path)
+                    .or_default()
+                    .push(named.keys);
+            }
+        }
         for object in call.wait(store.list(&stock.sst_directory))? {
             let path = object.location;
             if path.extension() == Some("sst")
@@ -72,6 +85,23 @@ impl Stock {
         }
         stock.settle_sealing(store, key)?;
         Ok(stock)
+    }
+
+    pub fn ssts_of(&self, manifest: &Manifest) -> Vec<Sst> {
+        let path_of = sst_paths(&self.sst_directory, &manifest.content);
+        let views = manifest.content.all_sst_views();
+        views
+            .map(|view| Sst::new(view, path_of(view), None, None))
+            .collect()
+    }
+
+    /// Whether two manifests give a file these keys.
+    pub fn has_second_witness(&self, named: &Sst) -> bool {
+        let described = self.described_keys.get(&named.path).into_iter().flatten();
+        described
+            .filter(|keys| **keys == named.keys)
+            .nth(1)
+            .is_some()
     }
 
     pub fn whole_ssts(&self) -> impl Iterator<Item = &StoredFile> {
@@ -141,5 +171,26 @@ fn trusted_manifests(store: &Store, damage: &[Damage]) -> Result<Vec<Manifest>> 
     let read = call.parallel_on(CONCURRENT_SMALL_FILES, &files, |file| {
         call.wait(Manifest::read(store, file))
     })?;
-    Ok(read.into_iter().flatten().collect())
+    let mut manifests: Vec<_> = read.into_iter().flatten().collect();
+    let pairs = manifests.windows(2);
+    let suspects = pairs.filter(|pair| has_dropped_sst(&pair[0], &pair[1]));
+    let suspects: HashSet<_> = suspects.map(|pair| pair[1].content.id()).collect();
+    manifests.retain(|manifest| !suspects.contains(&manifest.content.id()));
+    Ok(manifests)
+}
+
+/// Only a compaction takes an SST out, and it puts a new one into a sorted run.
+fn has_dropped_sst(earlier: &Manifest, later: &Manifest) -> bool {
+    let ids = |own: &Manifest| -> HashSet<_> {
+        own.content
+            .all_sst_views()
+            .map(|view| view.sst.id)
+            .collect()
+    };
+    let (before, after) = (ids(earlier), ids(later));
+    let runs = later.content.compacted().iter();
+    let has_new_output = runs
+        .flat_map(|run| run.sst_views())
+        .any(|view| !before.contains(&view.sst.id));
+    !before.is_subset(&after) && !has_new_output
 }
