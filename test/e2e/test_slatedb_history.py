@@ -133,3 +133,6 @@ def test_the_rocklake_readers_see_the_catalog_of_a_checkpoint(db, healthy):
     assert row(db, "FROM rocklake_doctor.health(checkpoint := 'sound')")["status"] == "ok"
     assert row(db, "FROM rocklake_doctor.health()")["status"] == "critical"
     assert "checkpoint" in failure(db, "FROM rocklake_repair(checkpoint := 'sound')")
+    rows(db, "FROM rocklake_copy(?, checkpoint := 'sound', confirm := true)", healthy / "restored")
+    restored = f"catalog := '{healthy}/restored', data_root := '{healthy}/data'"
+    assert db.execute(count.format(restored)).fetchall() == before
