@@ -37,7 +37,7 @@ stated AS (
     UNION
     SELECT end_snapshot, 'drop' FROM versions WHERE name_after IS NULL
 ),
--- A repair's snapshot states no changes, so it shows only in the rows that begin or end there.
+-- A repair's snapshot may state no changes, and then it shows only in the rows that begin or end there.
 touched AS (
     SELECT unnest([begin_snapshot, end_snapshot]) AS snapshot_id
     FROM (
@@ -55,7 +55,7 @@ changed AS (
 SELECT
     snapshot_id,
     make_timestamp(epoch_us(snapshot_time) // 1000000 * 1000000) AS time_utc,
-    coalesce(changes, if(commits.author = 'rocklake_doctor', 'repair', 'not stated')) AS changes,
+    if(commits.author = 'rocklake_doctor', 'repair', coalesce(changes, 'not stated')) AS changes,
     commits.author
 FROM changed
 JOIN rocklake_table('ducklake_snapshot', $source) USING (snapshot_id)
