@@ -27,6 +27,14 @@ pub struct Request {
     pub plan_id: Option<String>,
 }
 
+impl Request {
+    /// That of `files`, or else what the repairs need.
+    pub(super) fn depth(&self) -> Option<FileDepth> {
+        self.files
+            .or_else(|| self.repairs.as_ref()?.options().files)
+    }
+}
+
 pub struct Report {
     pub ledger: Ledger,
     pub plan_id: String,

@@ -24,6 +24,7 @@ mod statistics;
 mod to_ducklake;
 mod to_rocklake;
 mod verdict;
+mod way_out;
 
 pub use deliver::{Report, Request};
 pub use ledger::{Account, Ledger, Remark};

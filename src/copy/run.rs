@@ -1,9 +1,10 @@
 //! A copy of one catalog, at one moment.
 
 use super::deliver::{Draft, Outline, Report, Request, deliver};
-use super::ledger::Remark;
+use super::ledger::{Ledger, Remark};
 use super::place::Place;
 use super::salvage::Doubts;
+use super::way_out::{self, SourceFaults};
 use super::{backup, from_ducklake, from_rocklake, verdict};
 use crate::catalog::Catalog;
 use crate::catalog::entities::{COLUMN, Column};
@@ -83,18 +84,19 @@ fn copy_rocklake(catalog: Catalog, target: Place, request: &Request) -> Result<R
         ),
         has_new_types,
     };
-    deliver(
-        call,
-        &target,
-        request,
-        &outline,
-        move |draft, ledger| match draft {
-            Draft::RockLake(new) => backup::copy_keys(&catalog, new, may_clone, ledger),
-            Draft::DuckLake(_) => {
-                draft.receive(call, ledger, |out| from_rocklake::send(&catalog, out))
-            }
-        },
-    )
+    let mut faults = SourceFaults::default();
+    let fill = |draft: &mut Draft, ledger: &mut Ledger| match draft {
+        Draft::RockLake(new) => backup::copy_keys(&catalog, new, may_clone, ledger),
+        Draft::DuckLake(_) => draft.receive(call, ledger, |out| {
+            faults = way_out::send(catalog, request, out)?;
+            Ok(())
+        }),
+    };
+    let mut report = deliver(call, &target, request, &outline, fill)?;
+    if request.confirm {
+        faults.tell(&mut report.ledger);
+    }
+    Ok(report)
 }
 
 fn copy_ducklake(metadata: Metadata, target: Place, request: &Request) -> Result<Report> {

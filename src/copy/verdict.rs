@@ -46,7 +46,7 @@ pub fn add_hidden_faults(call: &Call, source: &Place, ledger: &mut Ledger) {
         ..Options::default()
     };
     leave_out_file_statistics(&mut options);
-    let mut findings = match source.verify(call, &options) {
+    let findings = match source.verify(call, &options) {
         Ok(outcome) => outcome.findings,
         // The copy is written by now, and an error would hide that.
         Err(error) => {
@@ -57,6 +57,12 @@ pub fn add_hidden_faults(call: &Call, source: &Place, ledger: &mut Ledger) {
             );
         }
     };
+    list_unlisted(findings, ledger);
+}
+
+/// The errors at the latest snapshot whose table has not heard of their check.
+pub fn list_unlisted(findings: impl IntoIterator<Item = Finding>, ledger: &mut Ledger) {
+    let mut findings = Vec::from_iter(findings);
     findings.retain(|finding| {
         let account = ledger.account(finding.table_id.map(|id| id.0));
         let listed = [Remark::Uncertain, Remark::Repaired]
@@ -91,10 +97,7 @@ pub fn check_and_repair(
             Place::DuckLake(source) => repair::plain::repair(call, source, &confirmed)?,
         };
         let before = std::mem::replace(&mut findings, target.verify(call, &options)?.findings);
-        let at_latest = findings.iter().filter(|finding| !finding.is_past());
-        let remaining: HashSet<_> = at_latest.map(Finding::fingerprint).collect();
-        let is_mended = |own: &&Finding| !own.is_past() && !remaining.contains(&own.fingerprint());
-        list(before.iter().filter(is_mended), Remark::Repaired, ledger);
+        list(mended(&before, &findings), Remark::Repaired, ledger);
     }
     let errors = findings.iter().filter(|own| own.priority.is_error());
     let (past, present): (Vec<_>, Vec<_>) = errors.partition(|finding| finding.is_past());
@@ -103,10 +106,16 @@ pub fn check_and_repair(
     Ok(())
 }
 
+pub fn mended<'a>(before: &'a [Finding], after: &[Finding]) -> Vec<&'a Finding> {
+    let at_latest = after.iter().filter(|finding| !finding.is_past());
+    let remaining: HashSet<_> = at_latest.map(Finding::fingerprint).collect();
+    let is_mended = |own: &&Finding| !own.is_past() && !remaining.contains(&own.fingerprint());
+    before.iter().filter(is_mended).collect()
+}
+
 fn options(place: &Place, request: &Request, ledger: &mut Ledger) -> Options {
-    let of_repairs = request.repairs.as_ref().map(repair::Request::options);
     let mut options = Options {
-        files: request.files.or(of_repairs.and_then(|own| own.files)),
+        files: request.depth(),
         // Each table must hear of its own.
         max_per_check: usize::MAX,
         ..Options::default()
@@ -128,7 +137,11 @@ pub fn leave_out_file_statistics(options: &mut Options) {
 }
 
 /// One remark for each table and check. A fault that hurts every table is told to each.
-fn list<'a>(findings: impl IntoIterator<Item = &'a Finding>, remark: Remark, ledger: &mut Ledger) {
+pub fn list<'a>(
+    findings: impl IntoIterator<Item = &'a Finding>,
+    remark: Remark,
+    ledger: &mut Ledger,
+) {
     let mut groups = BTreeMap::<_, (&Finding, u64)>::new();
     let mut lake_wide = None;
     for finding in findings {

@@ -41,6 +41,7 @@ pub(crate) use fixes::statistics::{
     inlined::describe as describe_inlined,
     values::{Leaf, Values, ValuesByColumn, leaves},
 };
+pub use plan::as_overlay;
 pub use request::Request;
 pub use rewind::{Rewind, RewindRequest};
 pub use rewind_catalog::rewind;

@@ -4,12 +4,12 @@ use std::collections::HashMap;
 
 use super::fixes::new_files::NewFiles;
 use super::request::Request;
-use super::step::{Origin, Step};
+use super::step::{Origin, Step, overlay_of};
 use super::{obstacle, rounds};
 use crate::catalog::{Catalog, Source};
 use crate::error::{Error, Result, retry_superseded};
 use crate::rocklake;
-use crate::store::Call;
+use crate::store::{Call, Overlay};
 
 const LISTED_PER_CHECK: usize = 100;
 
@@ -56,6 +56,20 @@ pub(super) fn plan_with(
             errors,
         })
     })
+}
+
+/// The plan's changes, for reading the catalog as if they were made. There are none if it would write a file.
+pub fn as_overlay(catalog: &mut Catalog, request: &Request) -> Result<Overlay> {
+    let outcome = rocklake::verify_open(catalog, &request.options())?;
+    if outcome.vitals.is_none() {
+        return Ok(Overlay::default());
+    }
+    let new_files = NewFiles::default();
+    let (proposed, _) = rounds::plan(catalog, request, outcome, &new_files)?;
+    if !new_files.names().is_empty() {
+        return Ok(Overlay::default());
+    }
+    Ok(overlay_of(&proposed))
 }
 
 /// Keeps the first steps of each check and status, and ends with one that counts the rest.

@@ -23,6 +23,8 @@ pub struct Request {
     /// Paths, as they were typed.
     pub register_files: Vec<String>,
     pub retire_files: Vec<String>,
+    /// The result is not for RockLake's server, so nothing is done for its sake.
+    pub ignores_serving: bool,
     pub confirm: bool,
     pub plan_id: Option<String>,
     /// How long the WAL must stay as it is before we take it for idle.
@@ -40,6 +42,7 @@ impl Default for Request {
             tables: None,
             register_files: Vec::new(),
             retire_files: Vec::new(),
+            ignores_serving: false,
             confirm: false,
             plan_id: None,
             watch: Duration::from_secs(2),
@@ -72,6 +75,9 @@ impl Request {
 
     /// The fix that these groups or a named check ask for.
     pub fn fix_for<'a>(&self, finding: &'a Finding, groups: &BTreeSet<Group>) -> Option<&'a Fix> {
+        if self.ignores_serving && finding.is_about_serving() {
+            return None;
+        }
         let is_asked_for =
             |fix: &&Fix| groups.contains(&fix.group) || self.checks.contains(finding.check.id);
         let is_file_asked_for = |fix: &&Fix| {

@@ -180,6 +180,22 @@ def test_repairs_mend_the_copy_and_leave_the_source(db, real, tmp_path, client):
     assert support.tree(lake / "catalog") == before
 
 
+@pytest.mark.parametrize("name", ["renamed", "partitioned", "merged", "restored", "deletes"])
+def test_the_way_out_with_all_repairs_has_the_reference_rows_or_says_where_not(db, real, tmp_path, client, name):
+    lake = real(name)
+    before = support.tree(lake)
+    as_it_is = copy(db, f"ducklake:{tmp_path}/as_it_is.ducklake")
+    mended = copy(db, f"ducklake:{tmp_path}/mended.ducklake", repairs=["all"])
+    assert support.tree(lake) == before and remarks(mended, "repaired")
+    for table, reference in support.truth(name)["reference"]["tables"].items():
+        query, own = f"SELECT count(*) FROM {table}", table.split(".")[1]
+        for result, file in ((as_it_is, "as_it_is.ducklake"), (mended, "mended.ducklake")):
+            is_right = client.ask(attach(client, file), [query]) == [[[reference["rows"]]]]
+            assert is_right or result.get(own, result[None])["verdict"] in ("uncertain", "incomplete"), (table, file)
+        # These two DELETEs left no file.
+        assert is_right or own in ("del_small", "del_whole"), table
+
+
 def test_a_lake_moves_through_every_backend_and_rocklake_with_its_history(db, new_lake, tmp_path, client):
     source = new_lake("duckdb")
     source.run(*HISTORY)

@@ -9,15 +9,12 @@ mod scan;
 use super::ledger::Remark;
 use super::outlet::Outlet;
 use super::statistics::Statistics;
-use super::verdict::leave_out_file_statistics;
 use crate::catalog::Catalog;
 use crate::catalog::entities::{ENCRYPTED_SECRET, ENCRYPTION_KEY};
 use crate::catalog::system::{AUDIT, CHECKPOINT, CHECKPOINT_PIN, EXTENSION_ROW, LEASE, PIN};
-use crate::checks::{FileDepth, Options};
-use crate::embedded::process::release_freed_memory;
+use crate::checks::Outcome;
 use crate::error::{Error, Result};
 use crate::files::DataRoot;
-use crate::rocklake;
 
 /// The text of DuckLake's `data_path`, without which it cannot attach a lake.
 pub fn data_path(catalog: &Catalog) -> Result<String> {
@@ -31,15 +28,8 @@ pub fn data_path(catalog: &Catalog) -> Result<String> {
     }
 }
 
-pub fn send(catalog: &Catalog, out: &mut Outlet) -> Result<()> {
-    let mut options = Options {
-        files: Some(FileDepth::None),
-        max_per_check: 1,
-        ..Options::default()
-    };
-    leave_out_file_statistics(&mut options);
-    let outcome = rocklake::verify_open(catalog, &options)?;
-    release_freed_memory();
+/// `outcome` is that of a verify of the same catalog.
+pub fn send(catalog: &Catalog, outcome: Outcome, out: &mut Outlet) -> Result<()> {
     let is_by_ducklake = outcome
         .history
         .is_some_and(|history| history.has_only_ducklake_commits);
