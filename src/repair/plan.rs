@@ -58,18 +58,25 @@ pub(super) fn plan_with(
     })
 }
 
-/// The plan's changes, for reading the catalog as if they were made. There are none if it would write a file.
+/// The plan's changes, for reading the catalog as if they were made. None of them needs a new file.
 pub fn as_overlay(catalog: &mut Catalog, request: &Request) -> Result<Overlay> {
-    let outcome = rocklake::verify_open(catalog, &request.options())?;
-    if outcome.vitals.is_none() {
-        return Ok(Overlay::default());
+    // The usual plan comes first, since only it can end the files of a DELETE that wrote none.
+    for keeps_data_files in [false, true] {
+        let request = Request {
+            keeps_data_files,
+            ..request.clone()
+        };
+        let outcome = rocklake::verify_open(catalog, &request.options())?;
+        if outcome.vitals.is_none() {
+            break;
+        }
+        let new_files = NewFiles::default();
+        let (proposed, _) = rounds::plan(catalog, &request, outcome, &new_files)?;
+        if new_files.names().is_empty() {
+            return Ok(overlay_of(&proposed));
+        }
     }
-    let new_files = NewFiles::default();
-    let (proposed, _) = rounds::plan(catalog, request, outcome, &new_files)?;
-    if !new_files.names().is_empty() {
-        return Ok(Overlay::default());
-    }
-    Ok(overlay_of(&proposed))
+    Ok(Overlay::default())
 }
 
 /// Keeps the first steps of each check and status, and ends with one that counts the rest.

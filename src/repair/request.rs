@@ -8,6 +8,7 @@ use crate::lake::TableId;
 
 /// One fix can uncover the next. No chain of them is known to be longer than half of this.
 const MOST_ROUNDS: usize = 8;
+const REWRITING_ACTION: &str = "remove_deleted_rows";
 
 #[derive(Debug, Clone)]
 pub struct Request {
@@ -25,6 +26,8 @@ pub struct Request {
     pub retire_files: Vec<String>,
     /// The result is not for RockLake's server, so nothing is done for its sake.
     pub ignores_serving: bool,
+    /// A lost DELETE gets its delete file, and no data file is written again without the rows.
+    pub keeps_data_files: bool,
     pub confirm: bool,
     pub plan_id: Option<String>,
     /// How long the WAL must stay as it is before we take it for idle.
@@ -43,6 +46,7 @@ impl Default for Request {
             register_files: Vec::new(),
             retire_files: Vec::new(),
             ignores_serving: false,
+            keeps_data_files: false,
             confirm: false,
             plan_id: None,
             watch: Duration::from_secs(2),
@@ -86,6 +90,9 @@ impl Request {
                 || (registers_data_file && groups.contains(&Group::LostDataFiles))
         };
         let whole = finding.fix.as_ref().filter(is_asked_for);
+        if self.keeps_data_files && whole.is_some_and(|fix| fix.action == REWRITING_ACTION) {
+            return finding.single_file_fix.as_ref();
+        }
         whole.or(finding.single_file_fix.as_ref().filter(is_file_asked_for))
     }
 

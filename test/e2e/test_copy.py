@@ -180,7 +180,7 @@ def test_repairs_mend_the_copy_and_leave_the_source(db, real, tmp_path, client):
     assert support.tree(lake / "catalog") == before
 
 
-@pytest.mark.parametrize("name", ["renamed", "partitioned", "merged", "restored", "deletes"])
+@pytest.mark.parametrize("name", ["renamed", "partitioned", "merged", "deletes"])
 def test_the_way_out_with_all_repairs_has_the_reference_rows_or_says_where_not(db, real, tmp_path, client, name):
     lake = real(name)
     before = support.tree(lake)
@@ -192,8 +192,15 @@ def test_the_way_out_with_all_repairs_has_the_reference_rows_or_says_where_not(d
         for result, file in ((as_it_is, "as_it_is.ducklake"), (mended, "mended.ducklake")):
             is_right = client.ask(attach(client, file), [query]) == [[[reference["rows"]]]]
             assert is_right or result.get(own, result[None])["verdict"] in ("uncertain", "incomplete"), (table, file)
-        # These two DELETEs left no file.
-        assert is_right or own in ("del_small", "del_whole"), table
+        # These commits left no file.
+        assert is_right or own in ("del_small", "del_whole", "twin1"), table
+
+
+def test_a_fault_that_shows_only_in_rocklake_is_listed_on_the_way_out(db, real, tmp_path):
+    real("restored")
+    result = copy(db, f"ducklake:{tmp_path}/out.ducklake")
+    assert result["orders"]["uncertain"][0].startswith("restore_incomplete")
+    assert result["customers"]["verdict"] == "exact"
 
 
 def test_a_lake_moves_through_every_backend_and_rocklake_with_its_history(db, new_lake, tmp_path, client):

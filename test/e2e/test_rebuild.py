@@ -50,8 +50,9 @@ HISTORIES = {
         "CREATE SCHEMA sales",
         """CREATE TABLE sales.t AS SELECT
             range::UTINYINT AS a, 1.5::DECIMAL(20, 3) AS b, TIMESTAMPTZ '2020-01-01 00:00:00+00' AS c, '{}'::JSON AS d,
-            [{'x': range, 'y': 'z'}] AS e, MAP {'k': [1.5::FLOAT]} AS f, uuid() AS g, INTERVAL 1 DAY AS h, 'x'::BLOB AS i,
-            TIMESTAMP_NS '2020-01-01' AS j, TIME '01:02:03' AS k, range::VARIANT AS l, 'POINT(1 2)'::GEOMETRY AS m
+            [{'x': range, 'y': 'z'}] AS e, MAP {'k': [1.5::FLOAT]} AS f, uuid() AS g, INTERVAL 1 DAY AS h,
+            'x'::BLOB AS i, TIMESTAMP_NS '2020-01-01' AS j, TIME '01:02:03' AS k, range::VARIANT AS l,
+            'POINT(1 2)'::GEOMETRY AS m
         FROM range(50)""",
         *FILL,
     ],
