@@ -29,7 +29,7 @@ pub fn require_known_format(metadata: &Metadata) -> Result<()> {
 pub fn send(metadata: &Metadata, out: &mut Outlet) -> Result<()> {
     let versions = metadata.table(format::SCHEMA_VERSIONS.name);
     let is_old = versions.is_some_and(|table| table.column("table_id").is_none());
-    metadata.with_small_cache(|| send_tables(metadata, is_old, out))?;
+    send_tables(metadata, is_old, out)?;
     send_inlined_rows(metadata, is_old, out)?;
     send_inlined_deletes(metadata, out)
 }

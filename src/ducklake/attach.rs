@@ -16,7 +16,7 @@ use crate::store::Call;
 pub(super) const DATABASE: &str = "lake_metadata";
 
 /// Rows are only streamed, so this bounds little but the cache of a DuckDB file's blocks.
-pub(super) const MEMORY_LIMIT: &str = "256MB";
+const MEMORY_LIMIT: &str = "256MB";
 pub(super) const TIME_TO_CONNECT: Duration = Duration::from_secs(20);
 pub(super) const TIME_TO_ANSWER: Duration = Duration::from_secs(300);
 

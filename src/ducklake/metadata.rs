@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::attach::{Attachment, DATABASE, MEMORY_LIMIT, Mode, attach};
+use super::attach::{Attachment, DATABASE, Mode, attach};
 use super::failure::explain;
 use super::tables::{self, Tables};
 use super::{AUDIT_TABLE, Address, Backend, FormatTable, Overlay, Row, SqlColumn, SqlTable};
@@ -20,9 +20,6 @@ const TELLING_TABLES: [&str; 4] = [
 
 /// SQLite allows 500 parts in a UNION.
 const TABLES_IN_A_QUERY: usize = 100;
-
-/// Enough to stream tables of small values.
-const SMALL_MEMORY_LIMIT: &str = "40MB";
 
 /// Which lake, and how to reach it and its files.
 #[derive(Clone)]
@@ -230,24 +227,6 @@ impl Metadata {
             .session
             .execute(&sql)
             .map_err(|failure| explain(self.address(), failure))
-    }
-
-    /// For one pass over the format's tables, which has no use for the blocks that DuckDB would keep.
-    pub fn with_small_cache(&self, read: impl FnOnce() -> Result<()>) -> Result<()> {
-        // If DuckDB refuses, the limit stays as it is.
-        let limit = |size: &str| {
-            let _ = self
-                .attachment
-                .session
-                .execute(&format!("SET memory_limit = '{size}'"));
-        };
-        if self.address().backend() != Backend::DuckDb {
-            return read();
-        }
-        limit(SMALL_MEMORY_LIMIT);
-        let outcome = read();
-        limit(MEMORY_LIMIT);
-        outcome
     }
 
     /// A global entry of `ducklake_metadata`.
