@@ -32,6 +32,8 @@ for line in sys.stdin:
         try:
             if db is None:
                 db = duckdb.connect(config=CONFIG)
+                # A slow query would print its progress among the answers.
+                db.execute("SET enable_progress_bar = false")
                 db.execute(setup)
         except Exception:
             answers += ["failed"] * (len(statements) - len(answers))
