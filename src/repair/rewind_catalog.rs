@@ -93,7 +93,8 @@ fn plan(call: &Call, source: &Source, request: &RewindRequest) -> Result<Plan> {
         Intent::of(lake, &request.rewind)
     })?;
     let played = draft.attempt(intent.origin.clone().into(), |draft| {
-        as_lake(draft, &context, |lake| intent.play(lake))?;
+        // An intent holds rows, which are known only to the view that read them.
+        as_lake(draft, &context, |lake| Intent::of(lake, &request.rewind)?.play(lake))?;
         if draft.len() == 0 {
             return Ok(());
         }

@@ -69,6 +69,7 @@ def test_the_server_reads_a_lake_without_a_reverted_commit(twin, commit):
     suffer(twin, commit)
     mistake = latest(twin.db)
     twin.run(insert(3000, 3040))
+    cures.repair_all(twin.db)
     rows(twin.db, "FROM rocklake_revert(?, confirm := true)", mistake)
     require_lasting(twin, "t", "other")
     assert "reverted it already" in failure(twin.db, "FROM rocklake_revert(?)", mistake)

@@ -12,12 +12,15 @@ pub fn drop_flushed(lake: &mut Lake, table_id: TableId, file_id: FileId) -> Plan
     let directory = lake.directory_of(table_id)?;
     let found = lake.existing(&directory, &file)?;
     let footer = lake.footer(&found)?;
-    let Some(leaf) = footer.row_id_position() else {
-        return manual(
-            "The file does not say which rows it holds. Compare it with the inlined rows, and delete the doubles.",
-        );
+    let flushed: HashSet<_> = match (footer.row_id_position(), file.row_id_start) {
+        (Some(leaf), _) => lake.numbers(&found, &footer, leaf)?.into_iter().collect(),
+        (None, Some(start)) => (start..start.saturating_add(footer.rows())).collect(),
+        (None, None) => {
+            return manual(
+                "The file does not say which rows it holds. Compare it with the inlined rows, and delete the doubles.",
+            );
+        }
     };
-    let flushed: HashSet<_> = lake.numbers(&found, &footer, leaf)?.into_iter().collect();
     let newest = file.partial_max.0.unwrap_or(0).max(file.begin_snapshot);
     let mut doubles = lake.of_table::<InlinedRow>(table_id)?;
     doubles.retain(|row| {
