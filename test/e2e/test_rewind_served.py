@@ -59,6 +59,7 @@ def test_the_server_reads_a_table_that_was_restored_under_another_name(twin):
     then = latest(twin.db)
     twin.right("CREATE TABLE t_old AS FROM t")
     twin.run(insert(200, 300))
+    cures.repair_all(twin.db)
     rows(twin.db, "FROM rocklake_restore('t', at_snapshot := ?, as_name := 't_old', confirm := true)", then)
     require_lasting(twin, "t", "t_old")
 

@@ -12,6 +12,7 @@ mod rewind;
 mod session;
 mod snapshot;
 mod undo;
+mod witnessed;
 
 pub use image::shown;
 pub use plan::repair;

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::draft::Draft;
 use super::protocol::{self, Order, Plan};
 use super::session::{Session, learn_from, new_draft, obstacle};
-use super::snapshot;
+use super::{snapshot, witnessed};
 use crate::checks::{Category, Edit, FileDepth, Finding, Group, Outcome, Remedy};
 use crate::ducklake::{Metadata, Source, verify_held};
 use crate::error::{Error, Result};
@@ -76,7 +76,6 @@ fn plan(metadata: &mut Metadata, request: &Request) -> Result<Plan> {
         return session.finish(&new_draft(metadata, &outcome), left, errors);
     }
 
-    let known = Faults::of(&outcome, None);
     let mut barred = HashMap::new();
     loop {
         let mut planner = Planner {
@@ -92,8 +91,11 @@ fn plan(metadata: &mut Metadata, request: &Request) -> Result<Plan> {
             touched: HashSet::new(),
             unmasked: HashSet::new(),
         };
-        let after = planner.play_rounds(&outcome)?;
-        let last = after.as_ref().unwrap_or(&outcome);
+        let corrected = planner.correct_from_witnesses(&outcome)?;
+        let first = corrected.as_ref().unwrap_or(&outcome);
+        let known = Faults::of(first, None);
+        let after = planner.play_rounds(first)?;
+        let last = after.as_ref().unwrap_or(first);
         let found = Faults::of(last, Some(planner.draft.latest.next()));
         let mut caused = found.beyond(&known);
         caused.retain(|fault| {
@@ -138,6 +140,15 @@ struct Planner<'a, 'm> {
 }
 
 impl Planner<'_, '_> {
+    fn correct_from_witnesses(&mut self, stored: &Outcome) -> Result<Option<Outcome>> {
+        let corrected = witnessed::correct(&mut self.draft, self.session, self.request, stored)?;
+        if let Some(outcome) = &corrected {
+            self.groups.insert(Group::Values.name().into());
+            self.append_snapshot(&self.session.surroundings(outcome)?)?;
+        }
+        Ok(corrected)
+    }
+
     /// What verify finds in the draft, unless that is empty.
     fn play_rounds(&mut self, stored: &Outcome) -> Result<Option<Outcome>> {
         let mut after = None;

@@ -123,6 +123,12 @@ fn described_without_row(
     Ok(described)
 }
 
+/// Of each file that has statistics and no row.
+pub fn restore_rows(lake: &mut Lake, table_id: TableId) -> Planned {
+    let mut ids = described_without_row(lake, table_id)?.into_keys();
+    ids.try_for_each(|id| restore_row(lake, table_id, FileId(id)))
+}
+
 /// Finds the one unreferenced file that these statistics describe.
 pub fn restore_row(lake: &mut Lake, table_id: TableId, file_id: FileId) -> Planned {
     let Some(statistics) = described_without_row(lake, table_id)?.remove(&file_id.0) else {

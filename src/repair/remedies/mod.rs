@@ -15,11 +15,13 @@ mod parents;
 mod partitions;
 mod paths;
 mod place;
+mod raw;
 mod repeats;
 mod row_ids;
 pub mod statistics;
 mod unusable;
 mod values;
+pub mod witnesses;
 
 pub use deletes::fold_inlined_deletes;
 pub use dispatch::{apply, mend, remedy};

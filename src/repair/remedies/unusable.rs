@@ -3,28 +3,12 @@
 use std::collections::BTreeSet;
 
 use super::place::number;
+use super::raw::{Raw, agreed};
 use super::{repeats, statistics};
-use crate::ducklake::{Datum, FormatTable, Kind, format};
-use crate::lake::{RowId, TableId};
+use crate::ducklake::{Datum, Kind, format};
+use crate::lake::RowId;
 use crate::repair::draft::{Planned, manual};
 use crate::repair::rows::*;
-
-/// One row with all the columns of its table.
-struct Raw<'a> {
-    table: &'a FormatTable,
-    handle: Handle,
-    values: Vec<Datum>,
-}
-
-impl Raw<'_> {
-    fn id(&self, column: &str) -> Option<u64> {
-        self.values[self.table.position(column)?].id()
-    }
-
-    fn owner(&self) -> Option<TableId> {
-        self.id("table_id").map(TableId)
-    }
-}
 
 pub fn correct(lake: &mut Lake, sql_table: &str) -> Planned {
     let Some(table) = format::table_named(sql_table) else {
@@ -33,15 +17,7 @@ pub fn correct(lake: &mut Lake, sql_table: &str) -> Planned {
     let is_statistics = sql_table.ends_with("_stats");
     let mut has_changed = false;
     let mut to_rebuild = BTreeSet::new();
-    for (handle, values) in lake
-        .backend
-        .read(sql_table, &table.column_names(), None, None)?
-    {
-        let mut row = Raw {
-            table,
-            handle,
-            values,
-        };
+    for mut row in Raw::all(lake, table)? {
         // The later columns may follow from the earlier ones, and an id from the table's.
         let mut positions: Vec<_> = (0..table.columns.len()).collect();
         positions.sort_by_key(|&at| table.columns[at].name != "table_id");
@@ -57,9 +33,7 @@ pub fn correct(lake: &mut Lake, sql_table: &str) -> Planned {
                 None => derived(lake, &row, column.name)?,
             };
             if let Some(value) = right {
-                lake.backend
-                    .update(handle, &[(column.name, value.clone())])?;
-                row.values[at] = value;
+                row.set(lake, column.name, value)?;
                 has_changed = true;
             } else if is_statistics {
                 to_rebuild.extend(row.owner());
@@ -180,11 +154,7 @@ fn only_value(
         return Ok(None);
     };
     let rows = lake.backend.read(table, &[column], None, Some((key, id)))?;
-    let mut values: BTreeSet<_> = rows
-        .iter()
-        .filter_map(|(_, values)| values[0].id())
-        .collect();
-    Ok(values.pop_first().filter(|_| values.is_empty()))
+    Ok(agreed(rows.iter().filter_map(|(_, values)| values[0].id())))
 }
 
 fn highest_before(lake: &mut Lake, row: &Raw, column: &str) -> Planned<Option<u64>> {
