@@ -182,6 +182,11 @@ impl ChangeLog {
         self.mended.get(fingerprint).copied()
     }
 
+    /// Whether a restore, a revert or a repair of a lost commit appended it.
+    pub fn is_of_repair(&self, snapshot: SnapshotId) -> bool {
+        self.mended.values().any(|own| *own == snapshot)
+    }
+
     pub fn has_repairs(&self) -> bool {
         !self.mended.is_empty()
     }

@@ -100,6 +100,10 @@ impl Dialect for RockLakeDialect {
         true
     }
 
+    fn keeps_shared_files(&self) -> bool {
+        true
+    }
+
     fn hides_covered_files(&self) -> bool {
         true
     }

@@ -7,7 +7,8 @@ import plain_lakes
 import pytest
 from support import rows
 
-ROWS = """INSERT INTO t SELECT n, ['north', 'south'][n % 2 + 1], {{x: n, y: [n]}}, n / 4 FROM range({}, {}) AS numbers(n)"""
+ROWS = """INSERT INTO t SELECT n, ['north', 'south'][n % 2 + 1], {{x: n, y: [n]}}, n / 4
+    FROM range({}, {}) AS numbers(n)"""
 HISTORY = [
     "CREATE TABLE t (id BIGINT, region VARCHAR, place STRUCT(x INTEGER, y INTEGER[]), amount DECIMAL(9, 2))",
     ROWS.format(0, 60),
@@ -55,7 +56,7 @@ FAULTS = {
     "a lost file row": ("restore_file_row", "DELETE FROM ducklake_data_file WHERE data_file_id = 2"),
     "children of a dropped table": (
         "end_with_parent",
-        "UPDATE ducklake_column SET end_snapshot = NULL; UPDATE ducklake_data_file SET end_snapshot = NULL; UPDATE ducklake_tag SET end_snapshot = NULL",
+        "; ".join(f"UPDATE ducklake_{kind} SET end_snapshot = NULL" for kind in ("column", "data_file", "tag")),
     ),
     "a table ended by mistake": ("reopen", f"UPDATE ducklake_table SET end_snapshot = {LATEST} WHERE table_id = 1"),
     "a file ended by mistake": (
@@ -135,7 +136,8 @@ def test_ids_that_sqlite_keeps_as_text_are_read_as_what_they_spell(db, new_lake)
     lake.run(*HISTORY)
     right = answers(lake)
     lake.edit(
-        """FROM sqlite_query('metadata', 'UPDATE ducklake_data_file SET table_id = ''"'' || table_id || ''"'', path_is_relative = ''true'' RETURNING 1')"""
+        """FROM sqlite_query('metadata', 'UPDATE ducklake_data_file SET table_id = ''"'' || table_id || ''"'',
+            path_is_relative = ''true'' RETURNING 1')"""
     )
     lake.use(db)
     assert cures.errors(db) != []
@@ -156,12 +158,14 @@ def test_two_files_that_may_hold_the_same_rows_are_left_to_the_operator(db, new_
     (file,) = lake.data.rglob("*.parquet")
     shutil.copy(file, file.with_name("twin.parquet"))
     lake.edit(
-        "INSERT INTO ducklake_data_file SELECT * REPLACE (1 AS data_file_id, 'twin.parquet' AS path) FROM ducklake_data_file"
+        """INSERT INTO ducklake_data_file
+            SELECT * REPLACE (1 AS data_file_id, 'twin.parquet' AS path) FROM ducklake_data_file"""
     )
     lake.edit("UPDATE ducklake_snapshot SET next_file_id = 2")
     lake.use(db)
-    (step,) = cures.repair_all(db)
-    assert (step["status"], step["check_id"]) == ("manual", "row_ids_overlap")
+    steps = cures.repair_all(db)
+    assert [step["status"] for step in steps if step["check_id"] == "row_ids_overlap"] == ["manual"]
+    assert lake.edit("SELECT row_id_start FROM ducklake_data_file") == [(0,), (0,)]
 
 
 def test_naming_statistics_also_mends_a_bound_that_is_too_wide(db, new_lake):

@@ -159,7 +159,8 @@ def test_a_repair_waits_for_a_commit_and_plans_again_on_top_of_it(db, new_lake):
 def test_a_sqlite_writer_that_stays_makes_a_repair_give_up(db, new_lake):
     lake = new_lake("sqlite")
     damaged(db, lake)
-    program = "import sqlite3, sys; db = sqlite3.connect(sys.argv[1]); db.execute('BEGIN IMMEDIATE'); print(flush=True); input()"
+    program = "import sqlite3, sys; db = sqlite3.connect(sys.argv[1]); db.execute('BEGIN IMMEDIATE')"
+    program += "; print(flush=True); input()"
     with subprocess.Popen(
         [sys.executable, "-c", program, lake.file], stdin=subprocess.PIPE, stdout=subprocess.PIPE
     ) as writer:

@@ -39,7 +39,7 @@ def take_writes(client, case):
     """Adds rows to each table and deletes them again, both in a file and inlined."""
     for table in case.get("right", {}).get("row_counts", {}):
         for copies in (1, 40):
-            (last,) = client.execute(f"SELECT max(id) FROM ducklake_current_snapshot('lake')").fetchone()
+            (last,) = client.execute("SELECT max(id) FROM ducklake_current_snapshot('lake')").fetchone()
             client.execute(
                 f"INSERT INTO lake.{table} SELECT one.* FROM (FROM lake.{table} LIMIT 1) AS one, range({copies})"
             )

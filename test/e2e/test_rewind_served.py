@@ -1,4 +1,4 @@
-"""Restores, reverts and remedies on a RockLake catalog. The real server answers, and stock DuckLake has the right answers."""
+"""Restores, reverts and remedies on a RockLake catalog. The real server must answer as stock DuckLake does."""
 
 import shutil
 

@@ -32,6 +32,11 @@ pub trait Dialect: Sync {
         false
     }
 
+    /// Whether its clean-up keeps a file that any row still names, so that a restore gives a new table the old files.
+    fn keeps_shared_files(&self) -> bool {
+        false
+    }
+
     /// Whether a file is left out of queries when a later one covers its row ids.
     fn hides_covered_files(&self) -> bool {
         false

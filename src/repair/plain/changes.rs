@@ -94,13 +94,14 @@ impl Changes {
         origin: &Arc<Origin>,
     ) -> &mut Step {
         self.hasher.update(subject.as_bytes());
-        let step = self.steps.push_mut(Step {
+        let at = self.steps.len();
+        self.steps.push(Step {
             object: Some(subject.into()),
             sql: Some(format!("{statement};")),
             ..Step::proposed(origin.clone())
         });
         self.statements.push(statement);
-        step
+        &mut self.steps[at]
     }
 
     fn add_file(&mut self, file: &NewFile, origin: &Arc<Origin>) -> Result<()> {

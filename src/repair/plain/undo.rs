@@ -115,11 +115,13 @@ fn plan(metadata: &mut Metadata, repair_id: &str) -> Result<Plan> {
     })
 }
 
+type RowsByValues = HashMap<Vec<Datum>, Vec<Handle>>;
+
 struct Undo<'a> {
     draft: Draft<'a>,
     created: Vec<(Arc<SqlTable>, Arc<Origin>)>,
     /// The stored rows of a SQL table and a table id, by their values.
-    as_left: HashMap<(String, Option<u64>), HashMap<Vec<Datum>, Vec<Handle>>>,
+    as_left: HashMap<(String, Option<u64>), RowsByValues>,
 }
 
 impl Undo<'_> {

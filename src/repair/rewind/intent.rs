@@ -42,7 +42,7 @@ impl RewindRequest {
 }
 
 enum Work {
-    Restore(Restore),
+    Restore(Box<Restore>),
     Revert(SnapshotId),
     /// The latest snapshot did just this. DuckDB runs a Python relation again for each fetch.
     Done,
@@ -95,7 +95,7 @@ impl Intent {
                     RESTORE,
                     restore.reason(&names),
                     note,
-                    Work::Restore(restore),
+                    Work::Restore(restore.into()),
                 )
             }
         };

@@ -162,7 +162,7 @@ impl Lake<'_> {
             name_hash: 0,
             is_partition: row.is_partition,
             target: row.target_field_id.map(ColumnId),
-            name: row.source_name.unwrap_or_default().into(),
+            name: row.source_name.unwrap_or_default(),
             parent: row.parent_column,
         });
         Ok(Some(fields.collect()))

@@ -132,7 +132,9 @@ fn tables_share_no_path(totals: &Totals, report: &mut Report) -> usize {
         .filter(|file| repeated.contains(&file.path_hash))
         .collect();
     for overlap in overlaps(&suspects, |file| (file.path_hash, file.lifetime)) {
-        if overlap.earlier.table_id != overlap.later.table_id {
+        let is_shared_by_restore = report.dialect().keeps_shared_files()
+            && totals.model.changes().is_of_repair(overlap.shared.begin);
+        if overlap.earlier.table_id != overlap.later.table_id && !is_shared_by_restore {
             report.add(same_path(&overlap, totals.model).lowered_to(Priority::P1));
         }
     }
