@@ -1,6 +1,6 @@
 //! Verifies the new catalog and repairs it, and tells each table's account what came of that.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use super::deliver::Request;
 use super::ledger::{Ledger, Remark};
@@ -103,6 +103,14 @@ pub fn check_and_repair(
     let (past, present): (Vec<_>, Vec<_>) = errors.partition(|finding| finding.is_past());
     list(present, Remark::Uncertain, ledger);
     list(past, Remark::Note, ledger);
+    let shared = findings
+        .iter()
+        .filter(|own| own.check.id == "ended_file_shared");
+    let tables: BTreeSet<_> = shared.map(|own| own.table_id.map(|id| id.0)).collect();
+    for table_id in tables {
+        let warning = "ended_file_shared: DuckLake's clean-up would delete files that this table needs. Run rocklake_repair(repairs := 'paths') on the copy before any expiry or CHECKPOINT.";
+        ledger.say(table_id, Remark::Uncertain, warning);
+    }
     Ok(())
 }
 

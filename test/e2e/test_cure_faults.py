@@ -175,3 +175,20 @@ def test_naming_statistics_also_mends_a_bound_that_is_too_wide(db, new_lake):
     assert lake.use(db).run("SELECT max(id) FROM t") == [(99,)]
     rows(db, "FROM rocklake_repair(repairs := 'statistics', confirm := true)")
     assert lake.run("SELECT max(id) FROM t") == [(49,)]
+
+
+def test_a_file_that_was_added_again_gets_a_copy_before_the_clean_up_takes_it(db, new_lake):
+    lake = new_lake("duckdb")
+    lake.run("CREATE TABLE t AS FROM range(50)", "DELETE FROM t")
+    (file,) = lake.data.rglob("*.parquet")
+    lake.run(f"CALL ducklake_add_data_files('lake', 't', '{file}')")
+    lake.use(db)
+    found = rows(db, "SELECT priority || ' ' || check_id AS brief FROM rocklake_verify()")
+    assert found == [{"brief": "P2 ended_file_shared"}]
+    assert "copy_file" in [step["action"] for step in cures.applied(cures.repair_all(db))]
+    assert rows(db, "FROM rocklake_verify(files := 'data')") == []
+    lake.run(
+        "CALL ducklake_expire_snapshots('lake', older_than => now() + INTERVAL 1 DAY)",
+        "CALL ducklake_cleanup_old_files('lake', cleanup_all => true)",
+    )
+    assert lake.run("SELECT sum(range) FROM t") == [(1225,)]

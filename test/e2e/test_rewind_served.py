@@ -3,11 +3,14 @@
 import shutil
 
 import cures
+import judge
 import pytest
 import support
 from judge import FAILED
 from support import failure, row, rows
-from test_lost_commits import create, insert, twin  # noqa: F401
+from twins import create, insert
+
+pytest_plugins = ["twins"]
 
 STORED = "SELECT raw_key, raw_value FROM rocklake_scan('', reveal_secrets := true) WHERE key NOT LIKE 'system/audit/%'"
 START = [create("t"), create("other"), insert(0, 100), insert(100, 150), insert(0, 5, "other")]
@@ -84,3 +87,20 @@ def test_the_server_reads_the_files_of_a_client_that_doubled_their_directories(t
     steps = cures.repair_all(twin.db)
     assert steps[0]["errors_before"] > steps[0]["errors_after"] == 0
     assert twin.served(*queries) == [[[200, 199]], [[1700, 1699]], [[500, 499]]]
+
+
+def test_a_restored_table_survives_the_clean_up_of_a_ducklake_copy(twin):
+    twin.run(*START)
+    suffer(twin, "DROP TABLE t")
+    rows(twin.db, "FROM rocklake_restore('t', confirm := true)")
+    copy = "FROM rocklake_copy(?, repairs := ?, confirm := true) WHERE table_name = 't'"
+    unmended = row(twin.db, copy, f"ducklake:{twin.directory}/unmended.ducklake", None)
+    assert unmended["verdict"] == "uncertain" and "ended_file_shared" in str(unmended["uncertain"])
+    assert row(twin.db, copy, f"ducklake:{twin.directory}/copy.ducklake", "all")["uncertain"] == []
+    statements = [
+        "CALL ducklake_expire_snapshots('lake', older_than => now() + INTERVAL 1 DAY)",
+        "CALL ducklake_cleanup_old_files('lake', cleanup_all => true)",
+        "SELECT count(v), max(id) FROM t",
+    ]
+    answers = twin.reference.ask(judge.attach_plain("copy.ducklake", "READ_ONLY false"), statements)
+    assert FAILED not in answers and answers[-1] == [[150, 149]]

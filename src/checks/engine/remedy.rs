@@ -38,6 +38,8 @@ pub enum Remedy {
     },
     /// Points the rows of missing files to where the files are, in one table or in all.
     Relocate(Option<TableId>),
+    /// Gives this data file a copy of its own, since another row names the same path.
+    CopyFile(TableId, FileId),
     RecreateTable {
         table_id: Option<TableId>,
         /// Its schema's name and its own, if a change list gives them.
@@ -68,6 +70,7 @@ impl Remedy {
             Self::Repartition(..) => (Group::Partitions, "repartition"),
             Self::MoveFile { .. } => (Group::Paths, "move_to_table"),
             Self::Relocate(_) => (Group::Paths, "correct_path"),
+            Self::CopyFile(..) => (Group::Paths, "copy_file"),
             Self::RecreateTable { .. } => (Group::Erased, "recreate_table"),
             Self::AddColumns(_) => (Group::Erased, "add_columns"),
             Self::RestoreFileRow(..) => (Group::Erased, "restore_file_row"),

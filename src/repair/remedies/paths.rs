@@ -58,6 +58,13 @@ pub fn move_file(lake: &mut Lake, file_id: FileId, from: TableId, to: TableId) -
     statistics::rebuild(lake, to)
 }
 
+pub fn copy_file(lake: &mut Lake, table_id: TableId, file_id: FileId) -> Planned {
+    let file = lake.data_file(table_id, file_id.0)?;
+    let directory = lake.directory_of(table_id)?;
+    let path = place_of_copy(lake, &file, &directory, &directory)?;
+    lake.update(&file, |file| file.set_path(path)).map(drop)
+}
+
 /// The files under the data root, by name.
 type ByName<'a> = HashMap<&'a str, Vec<&'a Object>>;
 

@@ -5,16 +5,13 @@ use std::collections::HashMap;
 use roaring::RoaringTreemap;
 
 use super::goal::{Goal, in_the_way};
-use crate::lake::{SnapshotId, StoredPath, TableId, paths};
+use crate::lake::{SnapshotId, TableId};
 use crate::repair::draft::{Planned, manual};
 use crate::repair::remedies::fold_inlined_deletes;
 use crate::repair::rows::*;
 
 /// Each is a row of the catalog.
 const MOST_INLINED_DELETES: u64 = 100_000;
-
-/// A copy's name goes on with the new snapshot, the original's id and the original's name.
-const COPY_PREFIX: &str = "restored-";
 
 /// The table that gets the files which are wanted.
 pub struct Destination {
@@ -342,48 +339,4 @@ impl History {
         }
         Ok(())
     }
-}
-
-/// In RockLake that is the file's own place. DuckLake's clean-up deletes the file of an expired row even if a live row
-/// names it too, so there the file is copied.
-fn place_of_copy(lake: &mut Lake, file: &impl File, from: &str, into: &str) -> Planned<StoredPath> {
-    let found = lake.existing(from, file)?;
-    if !lake.backend.is_plain() {
-        return match from == into {
-            true => Ok(file.stored_path()),
-            false => lake.path_to(&found.path, into),
-        };
-    }
-    // DuckLake refuses to merge the files of a partition unless they share their directories.
-    let stored = file.stored_path().text;
-    let directories = stored
-        .rsplit_once('/')
-        .map_or("", |(directories, _)| directories);
-    let mut parts: Vec<_> = directories
-        .split('/')
-        .filter(|part| part.contains('='))
-        .collect();
-    let name = paths::file_name(&stored);
-    let of_earlier_copy = name
-        .strip_prefix(COPY_PREFIX)
-        .and_then(|rest| rest.split_once('-'));
-    let name = of_earlier_copy.map_or(name, |(_, original)| original);
-    let name = format!(
-        "{COPY_PREFIX}{}_{}-{name}",
-        lake.backend.new_snapshot()?,
-        file.id()
-    );
-    parts.push(&name);
-    let text = parts.join("/");
-    lake.backend.add_file(NewFile {
-        path: format!("{into}{text}"),
-        content: Content::CopyOf {
-            path: found.path,
-            size: found.size,
-        },
-    })?;
-    Ok(StoredPath {
-        text,
-        is_relative: Some(true),
-    })
 }

@@ -3,6 +3,7 @@
 mod inlined_tables;
 mod layout;
 mod repeats;
+mod shared_files;
 mod unusable;
 
 pub(super) use inlined_tables::InlinedTables;
@@ -22,6 +23,7 @@ pub static CHECKS: &[&Check] = &[
     &layout::SNAPSHOTS_ABSENT,
     &ROW_UNUSABLE,
     &repeats::ROW_REPEATED,
+    &shared_files::ENDED_FILE_SHARED,
     &inlined_tables::INLINED_TABLE_DROPPED,
     &inlined_tables::INLINED_TABLE_MISMATCH,
 ];
@@ -42,5 +44,8 @@ pub(super) fn check_definitions(observed: &Observed, model: &Model, report: &mut
 pub(super) fn check_table(table: &TableRows, stats: &FileStats, report: &mut Report) {
     report.run(&repeats::ROW_REPEATED, |report| {
         repeats::in_table(table, stats, report)
+    });
+    report.run(&shared_files::ENDED_FILE_SHARED, |report| {
+        shared_files::in_table(table, report)
     });
 }

@@ -44,7 +44,11 @@ pub fn in_table(table: &TableRows, report: &mut Report) -> usize {
             );
             let finding = ENDED_FILE_SHARED.found(message).at(earlier);
             let remedy = Remedy::CopyFile(table.id, earlier.id);
-            report.add(finding.with_path(&table.path_of(earlier)).remedied_by(remedy));
+            report.add(
+                finding
+                    .with_path(&table.path_of(earlier))
+                    .remedied_by(remedy),
+            );
         }
     }
     table.files.len()
