@@ -1,12 +1,13 @@
 //! The states in which nothing at all is written to a catalog.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 
 use super::step::{Status, Step};
 use crate::catalog::system::FORMAT_VERSION;
 use crate::catalog::{Catalog, Slot};
 use crate::checks::{Category, Finding, Group, Outcome};
 use crate::error::{Error, Result};
+use crate::lake::TableId;
 
 /// `catalog` is `None` if nothing of it can be read.
 pub(super) fn find(
@@ -61,4 +62,15 @@ pub(super) fn explain(obstacle: Option<&Error>, outcome: &Outcome) -> Vec<Step> 
 
 fn is_about_storage(finding: &Finding) -> bool {
     finding.check.category == Category::Storage
+}
+
+pub(super) const FOOTER_DOUBTED: &str = "A file of the table is damaged, so its footer may give wrong statistics. Restore the file first, or name it in retire_files.";
+
+/// Those with a file whose pages were read, and do not bear its footer out.
+pub(super) fn tables_with_doubted_footers(outcome: &Outcome) -> HashSet<TableId> {
+    let findings = outcome.findings.iter();
+    findings
+        .filter(|finding| ["page_damaged", "pages_contradict_footer"].contains(&finding.check.id))
+        .filter_map(|finding| finding.table_id)
+        .collect()
 }

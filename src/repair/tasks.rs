@@ -6,6 +6,7 @@ use std::sync::Arc;
 use super::fixes::Context;
 use super::fixes::lost_commit::LostCommit;
 use super::named_files::{self, Decisions, Subject};
+use super::obstacle::{FOOTER_DOUBTED, tables_with_doubted_footers};
 use super::request::Request;
 use super::step::{Origin, Status, Step};
 use super::task::{Task, Work};
@@ -140,8 +141,16 @@ pub(super) fn choose<'a>(
         let tables = context.names.tables.iter().filter(is_retained);
         to_rebuild.extend(tables.map(|table| table.id).filter(|id| selects(Some(*id))));
     }
+    let doubted = tables_with_doubted_footers(round.outcome);
     for table_id in to_rebuild {
-        choice.tasks.push(statistics_task(&context.names, table_id));
+        let task = statistics_task(&context.names, table_id);
+        if doubted.contains(&table_id) {
+            choice
+                .left
+                .push(task.left(Status::Manual, FOOTER_DOUBTED.into()));
+        } else {
+            choice.tasks.push(task);
+        }
     }
     Ok(choice)
 }

@@ -6,6 +6,8 @@ import postgres_server
 import pytest
 import support
 
+pytest.register_assert_rewrite("twins")
+
 
 @pytest.fixture(autouse=True)
 def no_ambient_settings(monkeypatch):

@@ -96,6 +96,14 @@ def test_a_file_that_only_its_index_entry_serves_keeps_its_bounds_and_gets_its_r
     assert row(db, last)["raw_value"] == removed["raw_value"]
 
 
+def test_statistics_are_not_taken_from_the_footer_of_a_damaged_file(db, tmp_path):
+    directory = use(db, lake("build", tmp_path, stdin=TABLE))
+    path = directory / row(db, "FROM rocklake_files() WHERE status = 'ok'")["path"]
+    path.write_bytes(b"PAR1" + b"\xff" * 20 + path.read_bytes()[24:])
+    steps = rows(db, "FROM rocklake_repair(repairs := 'all', files := 'data') WHERE action = 'rebuild_statistics'")
+    assert [(step["status"], "is damaged" in step["advice"]) for step in steps] == [("manual", True)]
+
+
 def test_a_file_cannot_be_both_registered_and_retired_or_come_from_elsewhere(db, tmp_path):
     use(db, lake("build", tmp_path / "lake", stdin=[*TABLE, {"lose_insert": ["t", 40]}]))
     path = row(db, "FROM rocklake_verify(checks := ['insert_lost'])")["path"]

@@ -12,7 +12,7 @@ use crate::ducklake::{Metadata, Source, verify_held};
 use crate::error::{Error, Result};
 use crate::lake::{TableId, paths};
 use crate::repair::draft::{Planned, Stop};
-use crate::repair::obstacle::explain;
+use crate::repair::obstacle::{FOOTER_DOUBTED, explain, tables_with_doubted_footers};
 use crate::repair::plan::folded;
 use crate::repair::rehearsal::faults::Faults;
 use crate::repair::remedies;
@@ -196,7 +196,14 @@ impl Planner<'_, '_> {
 
         // Many findings ask for the same work on their table.
         let mut results = HashMap::<_, Option<String>>::new();
+        let doubted = tables_with_doubted_footers(outcome);
         for (finding, fix) in chosen {
+            let is_doubted = finding.table_id.is_some_and(|id| doubted.contains(&id));
+            if fix.group == Group::Statistics && is_doubted {
+                self.stopped
+                    .insert(finding.message.clone(), FOOTER_DOUBTED.into());
+                continue;
+            }
             let work = match fix.edits.as_slice() {
                 [Edit::Remedy(remedy)] => Some((Some(remedy), None)),
                 [Edit::RebuildStatistics] => Some((None, finding.table_id)),
@@ -243,7 +250,9 @@ impl Planner<'_, '_> {
             let open = tables.iter().filter(|table| {
                 table.is_open() && self.request.selects(Some(TableId(table.table_id)))
             });
-            work.extend(open.map(remedies::statistics_of));
+            let doubted = tables_with_doubted_footers(outcome);
+            let sound = open.filter(|table| !doubted.contains(&TableId(table.table_id)));
+            work.extend(sound.map(remedies::statistics_of));
         }
         self.draft.expect(work.iter().map(|work| work.table_id));
         for remedies::Work {
