@@ -90,6 +90,8 @@ pub fn check_and_repair(
             confirm: true,
             // Nobody else knows of the target yet.
             watch: std::time::Duration::ZERO,
+            // The data root is the source's too.
+            keeps_data_files: matches!(target, Place::DuckLake(_)),
             ..repairs.clone()
         };
         match target {

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use crate::checks::{Edit, FileDepth, Finding, Fix, Group, Options};
+use crate::checks::{Edit, FileDepth, Finding, Fix, Group, Options, Remedy};
 use crate::lake::TableId;
 
 /// One fix can uncover the next. No chain of them is known to be longer than half of this.
@@ -26,7 +26,7 @@ pub struct Request {
     pub retire_files: Vec<String>,
     /// The result is not for RockLake's server, so nothing is done for its sake.
     pub ignores_serving: bool,
-    /// A lost DELETE gets its delete file, and no data file is written again without the rows.
+    /// A lost DELETE gets its delete file, and no data file is written again or copied.
     pub keeps_data_files: bool,
     pub confirm: bool,
     pub plan_id: Option<String>,
@@ -80,6 +80,10 @@ impl Request {
     /// The fix that these groups or a named check ask for.
     pub fn fix_for<'a>(&self, finding: &'a Finding, groups: &BTreeSet<Group>) -> Option<&'a Fix> {
         if self.ignores_serving && finding.is_about_serving() {
+            return None;
+        }
+        let remedy = finding.fix.as_ref().and_then(Fix::remedy);
+        if self.keeps_data_files && matches!(remedy, Some(Remedy::CopyFile(..))) {
             return None;
         }
         let is_asked_for =

@@ -1,5 +1,6 @@
 """The rocklake-doctor command, installed from its wheel: RockLake's flags, its JSON and each of its exit codes."""
 
+import functools
 import json
 import os
 import pty
@@ -139,7 +140,10 @@ def test_a_baseline_makes_the_gate_green_until_something_new_breaks(run, demo, t
 def test_slow_work_shows_a_bar_on_a_terminal_and_ctrl_c_stops_it(program, bucket, healthy):
     bucket.upload(healthy).proxy.intercept = bucket.proxy.stall
     terminal, device = pty.openpty()
-    with subprocess.Popen([program, "verify", *shlex.split(on_s3(bucket))], stderr=device) as process:
+    command = [program, "verify", *shlex.split(on_s3(bucket))]
+    # A suite that a script starts in the background would hand on an ignored SIGINT.
+    heed_ctrl_c = functools.partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    with subprocess.Popen(command, stderr=device, preexec_fn=heed_ctrl_c) as process:
         os.close(device)
         shown = b""
         while b"MiB read" not in shown:

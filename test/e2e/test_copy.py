@@ -187,6 +187,7 @@ def test_the_way_out_with_all_repairs_has_the_reference_rows_or_says_where_not(d
     as_it_is = copy(db, f"ducklake:{tmp_path}/as_it_is.ducklake")
     mended = copy(db, f"ducklake:{tmp_path}/mended.ducklake", repairs=["all"])
     assert support.tree(lake) == before and remarks(mended, "repaired")
+    assert "ended_file_shared" not in str(remarks(mended, "uncertain"))
     for table, reference in support.truth(name)["reference"]["tables"].items():
         query, own = f"SELECT count(*) FROM {table}", table.split(".")[1]
         for result, file in ((as_it_is, "as_it_is.ducklake"), (mended, "mended.ducklake")):

@@ -95,7 +95,7 @@ def all_answers():
         snapshots = [row[0] for row in client.execute("SELECT snapshot_id FROM lake.snapshots()").fetchall()]
         for schema, table in tables:
             name = "lake." + ".".join('"' + part.replace('"', '""') + '"' for part in (schema, table))
-            for snapshot in [None, *snapshots[-20:]]:
+            for snapshot in [None, *snapshots[:20]]:
                 at = "" if snapshot is None else f"AT (VERSION => {snapshot})"
                 try:
                     answers[name, snapshot] = client.execute(

@@ -144,7 +144,10 @@ def test_pip_builds_and_installs_from_a_git_url(tmp_path, demo, findings):
     assert done.returncode == 1 and b"P0 counter_behind" in done.stdout
 
 
-def test_the_community_files_describe_this_build(db):
+def test_the_community_files_describe_this_build(db, tmp_path):
+    # The columns of rocklake_doctor.read are those of its table.
+    orders = [{"create_schema": "sales"}, {"create_table": ["sales", "orders", [["id", "int64"]]]}]
+    support.use(db, support.lake("build", tmp_path, stdin=orders))
     described = yaml.safe_load((support.ROOT / "description.yml").read_text())["extension"]
     crate = tomllib.loads((support.ROOT / "Cargo.toml").read_text())["package"]
     loaded = support.row(db, "FROM duckdb_extensions() WHERE extension_name = ?", described["name"])

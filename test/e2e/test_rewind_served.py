@@ -93,10 +93,10 @@ def test_a_restored_table_survives_the_clean_up_of_a_ducklake_copy(twin):
     twin.run(*START)
     suffer(twin, "DROP TABLE t")
     rows(twin.db, "FROM rocklake_restore('t', confirm := true)")
-    copy = "FROM rocklake_copy(?, repairs := ?, confirm := true) WHERE table_name = 't'"
-    unmended = row(twin.db, copy, f"ducklake:{twin.directory}/unmended.ducklake", None)
-    assert unmended["verdict"] == "uncertain" and "ended_file_shared" in str(unmended["uncertain"])
-    assert row(twin.db, copy, f"ducklake:{twin.directory}/copy.ducklake", "all")["uncertain"] == []
+    target, files = f"ducklake:{twin.directory}/copy.ducklake", support.tree(twin.directory / "data")
+    copied = row(twin.db, "FROM rocklake_copy(?, repairs := 'all', confirm := true) WHERE table_name = 't'", target)
+    assert "ended_file_shared" in str(copied["uncertain"]) and support.tree(twin.directory / "data") == files
+    rows(twin.db, "FROM rocklake_repair(catalog := ?, repairs := 'paths', confirm := true)", target)
     statements = [
         "CALL ducklake_expire_snapshots('lake', older_than => now() + INTERVAL 1 DAY)",
         "CALL ducklake_cleanup_old_files('lake', cleanup_all => true)",

@@ -40,6 +40,8 @@ pub enum Remedy {
     Relocate(Option<TableId>),
     /// Gives this data file a copy of its own, since another row names the same path.
     CopyFile(TableId, FileId),
+    /// Makes one row of an earlier and a later one, between which the table could not be read.
+    JoinFileRows(TableId, [FileId; 2]),
     RecreateTable {
         table_id: Option<TableId>,
         /// Its schema's name and its own, if a change list gives them.
@@ -70,6 +72,7 @@ impl Remedy {
             Self::Repartition(..) => (Group::Partitions, "repartition"),
             Self::MoveFile { .. } => (Group::Paths, "move_to_table"),
             Self::Relocate(_) => (Group::Paths, "correct_path"),
+            Self::JoinFileRows(..) => (Group::Paths, "join_file_rows"),
             Self::CopyFile(..) => (Group::Paths, "copy_file"),
             Self::RecreateTable { .. } => (Group::Erased, "recreate_table"),
             Self::AddColumns(_) => (Group::Erased, "add_columns"),

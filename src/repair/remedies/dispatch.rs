@@ -77,6 +77,7 @@ pub fn remedy(lake: &mut Lake, remedy: &Remedy) -> Planned {
         Remedy::Repartition(table_id, files) => partitions::repartition(lake, *table_id, files),
         Remedy::MoveFile { file, from, to } => paths::move_file(lake, *file, *from, *to),
         Remedy::Relocate(table_id) => paths::relocate(lake, *table_id),
+        Remedy::JoinFileRows(table_id, files) => paths::join_rows(lake, *table_id, *files),
         Remedy::CopyFile(table_id, file) => paths::copy_file(lake, *table_id, *file),
         Remedy::RecreateTable {
             table_id,

@@ -58,6 +58,35 @@ pub fn move_file(lake: &mut Lake, file_id: FileId, from: TableId, to: TableId) -
     statistics::rebuild(lake, to)
 }
 
+/// The later row stays, since later deletes name it.
+pub fn join_rows(lake: &mut Lake, table_id: TableId, [earlier, later]: [FileId; 2]) -> Planned {
+    let has_deletes = !lake.of_file::<DeleteFile>(table_id, earlier.0)?.is_empty()
+        || !lake
+            .of_file::<InlinedDelete>(table_id, earlier.0)?
+            .is_empty();
+    if has_deletes {
+        return manual(
+            "The earlier row has deletes. Copy the table's rows to a new table before any expiry.",
+        );
+    }
+    let (first, second) = (
+        lake.data_file(table_id, earlier.0)?,
+        lake.data_file(table_id, later.0)?,
+    );
+    lake.update(&second, |file| {
+        file.begin_snapshot = first.begin_snapshot;
+        file.partial_max = first.partial_max;
+    })?;
+    macro_rules! remove_rows_of {
+        ($($kind:ident),*) => {$(
+            let rows = lake.of_file::<$kind>(table_id, earlier.0)?;
+            lake.remove_all(&rows)?;
+        )*};
+    }
+    remove_rows_of!(FileStats, VariantStats, PartitionValue, DataFile);
+    Ok(())
+}
+
 pub fn copy_file(lake: &mut Lake, table_id: TableId, file_id: FileId) -> Planned {
     let file = lake.data_file(table_id, file_id.0)?;
     let directory = lake.directory_of(table_id)?;

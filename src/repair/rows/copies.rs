@@ -1,6 +1,8 @@
 //! Where a second row finds a file that another row names.
 
-use super::{Content, File, Lake, NewFile};
+use super::backend::{Content, NewFile};
+use super::lake::Lake;
+use super::typed::File;
 use crate::lake::{StoredPath, paths};
 use crate::repair::draft::Planned;
 

@@ -3,7 +3,7 @@
 use rustc_hash::FxHashMap;
 
 use crate::checks::engine::{Category, Check, Group, Input, Priority, Remedy, Report, TableRows};
-use crate::lake::{DataFile, paths};
+use crate::lake::{DataFile, Lifetime, ObjectKind, paths};
 
 pub static ENDED_FILE_SHARED: Check = Check {
     id: "ended_file_shared",
@@ -43,7 +43,11 @@ pub fn in_table(table: &TableRows, report: &mut Report) -> usize {
                 earlier.id
             );
             let finding = ENDED_FILE_SHARED.found(message).at(earlier);
-            let remedy = Remedy::CopyFile(table.id, earlier.id);
+            let remedy = if was_unreadable_between(table, earlier, later) {
+                Remedy::JoinFileRows(table.id, [earlier.id, later.id])
+            } else {
+                Remedy::CopyFile(table.id, earlier.id)
+            };
             report.add(
                 finding
                     .with_path(&table.path_of(earlier))
@@ -52,4 +56,18 @@ pub fn in_table(table: &TableRows, report: &mut Report) -> usize {
         }
     }
     table.files.len()
+}
+
+/// As after a rename through RockLake, which ends the table's columns and files until a repair gives them back.
+fn was_unreadable_between(table: &TableRows, earlier: &DataFile, later: &DataFile) -> bool {
+    let gap = Lifetime::between(earlier.lifetime.end, later.lifetime.begin);
+    let mut columns = table.model.columns_of(table.id).iter();
+    let was_dropped = !table
+        .model
+        .changes()
+        .drops_of(ObjectKind::Table, table.id.into())
+        .is_empty();
+    !gap.is_empty()
+        && !was_dropped
+        && columns.all(|column| column.lifetime.intersect(gap).is_none())
 }
