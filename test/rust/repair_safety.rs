@@ -271,7 +271,13 @@ fn repairable_means_that_the_plan_mends_it() {
                 let reason = advice_of(&report, finding.check.id);
                 let is_refused =
                     reason.contains("would appear twice") || reason.starts_with("data_file_index/");
-                if is_refused && !group.is_default() {
+                // One finding stands for the totals of all tables, so it cannot know of one table's damaged index.
+                let waits_for_index = finding.table_id.is_none()
+                    && group == Group::Statistics
+                    && advice
+                        .iter()
+                        .any(|own| own.contains("is served but has no row"));
+                if (is_refused || waits_for_index) && !group.is_default() {
                     continue;
                 }
                 assert!(!is_left, "seed {seed}: {} {advice:?}", brief(finding));

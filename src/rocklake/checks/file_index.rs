@@ -116,7 +116,11 @@ fn entries_have_rows(table: &TableRows, index: &IndexFaults, report: &mut Report
         }
         let state = match table.file(entry.id) {
             Some(file) => format!("begins at {}", file.lifetime.begin),
-            None => "has no row".into(),
+            None => {
+                // Bounds from the rows alone would leave out the values of a file that is served.
+                report.withhold_repair(Group::Statistics, table.id);
+                "has no row".into()
+            }
         };
         let message = format!(
             "RockLake's index makes queries read data file {} of {} from snapshot {begin}, but that file {state}.",
