@@ -5,11 +5,13 @@ import json
 import os
 import sys
 import tempfile
+from collections.abc import Callable
 from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
 
 from measure import CACHE, ROOT, Bench, Cost, Lake, literal, run
+from scorecard import Scorecard, verify_query
 
 STATISTICS = ("--statistics",)
 PLAIN = [Lake("tenth", 200), Lake("usual", 2000, ("--data",)), Lake("tenfold", 20_000)]
@@ -19,36 +21,18 @@ WAL_ONLY = Lake("wal", 400, ("--wal-only",))
 TABLE_ID = 201
 
 
-class Targets:
-    def __init__(self, bench: Bench, sizes: int, plain_tables: int) -> None:
-        self.bench = bench
+class Targets(Scorecard):
+    def __init__(self, bench: Bench, is_quick: bool, plain_tables: int) -> None:
+        super().__init__(bench, is_quick)
+        sizes = 2 if is_quick else 3
         self.families = [PLAIN[:sizes], WITH_STATISTICS[:sizes]]
         self.lakes = [lake for family in self.families for lake in family]
-        self.idle = bench.sql("SELECT 1")
-        self.missed = 0
         self.plain_tables = plain_tables
         self.floor = cache(bench.floor)
-        self.measured = cache(bench.sql)
-
-    def judge(self, target: str, figure: str, holds: bool) -> None:
-        self.missed += not holds
-        print(f"  {'ok' if holds else 'MISSED':<7}{target:<70}{figure}", flush=True)
-
-    def show(self, what: str, cost: Cost) -> None:
-        print(f"  {'':<7}{what:<70}{cost.seconds:.3f} s, {cost.cpu_seconds:.2f} s CPU", flush=True)
-
-    def local(self, lake: Lake, query: str) -> Cost:
-        return self.measured(f"SET VARIABLE place = {literal(self.bench.ready(lake))}; {query}")
-
-    def extra_mib(self, cost: Cost) -> float:
-        return cost.peak_mib - self.idle.peak_mib
 
     def judge_memory(self, lake: Lake, cost: Cost) -> None:
         limit, extra = 512 if lake.tables > 2000 else 128, self.extra_mib(cost)
         self.judge(f"  at most {limit} MiB above idle DuckDB", f"{extra:.0f} MiB", extra <= limit)
-
-    def verified(self, lake: Lake) -> Cost:
-        return self.local(lake, verify_query("catalog := getvariable('place'), files := 'none'"))
 
     def verify(self) -> None:
         for lake in [*self.lakes, WAL_ONLY]:
@@ -216,28 +200,34 @@ def streamed(program: str, backend: str, metadata: str) -> Cost:
     return replace(cost, output=rows, call_seconds=float(seconds))
 
 
-def verify_query(arguments: str) -> str:
-    """The generated lakes are sound, so any error in what is stored ends the benchmark."""
-    return f"""SELECT if(count(*) = 0, '', error(any_value(message))) FROM rocklake_verify({arguments})
-        WHERE severity = 'error' AND category <> 'serving' """
-
-
-PARTS = ["verify", "rocklake", "lookups", "files", "s3", "split", "scan", "ducklake", "data", "read", "copy"]
+PARTS: dict[str, Callable[[Targets], None]] = {
+    "verify": Targets.verify,
+    "rocklake": Targets.rocklake,
+    "lookups": Targets.lookups,
+    "files": Targets.files,
+    "s3": Targets.s3,
+    "split": Targets.split,
+    "scan": Targets.scan,
+    "ducklake": Targets.ducklake,
+    "data": Targets.data,
+    "read": Targets.read,
+    "copy": Targets.copy,
+}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS)
+    parser.add_argument("--parts", nargs="+", choices=PARTS, default=list(PARTS))
     parser.add_argument("--quick", action="store_true", help="leave out ten times the usual size")
     parser.add_argument("--plain-tables", type=int, default=2000, help="in the plain DuckLake, each with 100 files")
     parser.add_argument("--repeats", type=int, default=5)
     parser.add_argument("--build", type=Path, default=ROOT / "build/release", help="where the extension and lake are")
     arguments = parser.parse_args()
-    targets = Targets(Bench(arguments.build, arguments.repeats), 2 if arguments.quick else 3, arguments.plain_tables)
+    targets = Targets(Bench(arguments.build, arguments.repeats), arguments.quick, arguments.plain_tables)
     print(f"{os.cpu_count()} cores; idle DuckDB takes {targets.idle.seconds:.3f} s and {targets.idle.peak_mib:.0f} MiB")
     for part in arguments.parts:
         print(part, flush=True)
-        getattr(targets, part)()
+        PARTS[part](targets)
     sys.exit(f"{targets.missed} targets were missed" if targets.missed else 0)
 
 
