@@ -34,4 +34,3 @@ def verify_query(arguments: str) -> str:
     """The generated lakes are sound, so any error in what is stored ends the benchmark."""
     return f"""SELECT if(count(*) = 0, '', error(any_value(message))) FROM rocklake_verify({arguments})
         WHERE severity = 'error' AND category <> 'serving' """
-

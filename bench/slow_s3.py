@@ -10,47 +10,52 @@ import sys
 import threading
 import time
 from collections import Counter
-from functools import cache
+from collections.abc import Iterator
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from urllib.parse import parse_qsl, unquote, urlsplit
 from xml.sax.saxutils import escape
 
 PAGE = 1000
-ROOT, DELAY = Path(sys.argv[1]), float(sys.argv[2])
-counts: Counter[str] = Counter()
-counting = threading.Lock()
 
 
-@cache
-def objects() -> list[tuple[str, int]]:
-    files = (os.path.join(directory, name) for directory, _, names in os.walk(ROOT) for name in names)
-    return sorted((os.path.relpath(file, ROOT), os.path.getsize(file)) for file in files)
-
-
-def listing(query: dict[str, str]) -> bytes:
-    prefix, entries = query.get("prefix", ""), list[str]()
-    after = query.get("continuation-token") or query.get("start-after", "")
-    while (position := bisect.bisect(objects(), (max(prefix, after + "\0"), -1))) < len(objects()):
-        key, size = objects()[position]
-        if not key.startswith(prefix):
-            break
-        if len(entries) == PAGE:
-            entries.append(f"<NextContinuationToken>{escape(after)}</NextContinuationToken>")
-            break
-        if "delimiter" in query and (slash := key.find("/", len(prefix))) >= 0:
-            entries.append(f"<CommonPrefixes><Prefix>{escape(key[: slash + 1])}</Prefix></CommonPrefixes>")
-            after = key[: slash + 1] + chr(sys.maxunicode)
+def files_below(directory: str, prefix: str = "") -> Iterator[tuple[str, int]]:
+    for entry in os.scandir(directory):
+        if entry.is_dir():
+            yield from files_below(entry.path, f"{prefix}{entry.name}/")
         else:
-            modified = "<LastModified>2020-01-01T00:00:00Z</LastModified>"
-            entries.append(f"<Contents><Key>{escape(key)}</Key><Size>{size}</Size>{modified}</Contents>")
-            after = key
+            yield prefix + entry.name, entry.stat().st_size
+
+
+def listed(key: str, size: int) -> tuple[str, str]:
+    """A key, and its entry in a listing."""
+    modified = "<LastModified>2020-01-01T00:00:00Z</LastModified>"
+    return key, f"<Contents><Key>{escape(key)}</Key><Size>{size}</Size>{modified}</Contents>"
+
+
+def listing(objects: list[tuple[str, str]], query: dict[str, str]) -> bytes:
+    prefix, entries = query.get("prefix", ""), list[str]()
+    most = min(int(query.get("max-keys", PAGE)), PAGE)
+    after = query.get("continuation-token") or query.get("start-after", "")
+    position = bisect.bisect(objects, (max(prefix, after + "\0"), ""))
+    end = bisect.bisect(objects, (prefix + chr(sys.maxunicode), ""))
+    while position < end and len(entries) < most:
+        after, entry = objects[position]
+        position += 1
+        if "delimiter" in query and (slash := after.find("/", len(prefix))) >= 0:
+            entry = f"<CommonPrefixes><Prefix>{escape(after[: slash + 1])}</Prefix></CommonPrefixes>"
+            after = after[: slash + 1] + chr(sys.maxunicode)
+            position = bisect.bisect(objects, (after, ""))
+        entries.append(entry)
+    if position < end:
+        entries.append(f"<NextContinuationToken>{escape(after)}</NextContinuationToken>")
     return f"<ListBucketResult>{''.join(entries)}</ListBucketResult>".encode()
 
 
 class Handler(BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
     disable_nagle_algorithm = True
+    server: "Server"
 
     def start(self, status: int, length: int, *headers: tuple[str, str]) -> None:
         self.send_response_only(status)
@@ -59,19 +64,24 @@ class Handler(BaseHTTPRequestHandler):
             self.send_header(name, value)
         self.end_headers()
 
-    def do_GET(self) -> None:
+    def receive(self) -> tuple[str, dict[str, str]]:
+        """Counts the request and waits out the delay. Returns its key and its query."""
         url = urlsplit(self.path)
         key, query = unquote(url.path).lstrip("/").partition("/")[2], dict(parse_qsl(url.query))
         area = (key or query.get("prefix", "")).partition("/")[0]
-        with counting:
-            counts[f"{area} {self.command if key else 'LIST'}"] += 1
-        time.sleep(DELAY)
+        with self.server.counting:
+            self.server.counts[f"{area} {self.command if key else 'LIST'}"] += 1
+        time.sleep(self.server.delay)
+        return key, query
+
+    def do_GET(self) -> None:
+        key, query = self.receive()
         if not key:
-            body = listing(query)
+            body = listing(self.server.objects(query.get("prefix", "")), query)
             self.start(200, len(body))
             self.wfile.write(body)
-        elif (ROOT / key).is_file():
-            self.send_file(ROOT / key)
+        elif (path := self.server.root / key).is_file():
+            self.send_file(path)
         else:
             self.start(404, 0)
 
@@ -91,7 +101,19 @@ class Handler(BaseHTTPRequestHandler):
 
 
 class Server(ThreadingHTTPServer):
-    request_queue_size = 256
+    request_queue_size = 1024
+
+    def __init__(self, root: Path, delay: float, handler: type[Handler] = Handler) -> None:
+        super().__init__(("127.0.0.1", 0), handler)
+        self.root = root
+        self.delay = delay
+        self.counts: Counter[str] = Counter()
+        self.counting = threading.Lock()
+        self.index = sorted(listed(key, size) for key, size in files_below(str(root)))
+
+    def objects(self, prefix: str) -> list[tuple[str, str]]:
+        """At least those under `prefix`, in order. Here they are all that existed at the start."""
+        return self.index
 
     def handle_error(self, request: object, client_address: object) -> None:
         # A reader hangs up on read-ahead that it no longer needs.
@@ -99,16 +121,14 @@ class Server(ThreadingHTTPServer):
             raise
 
 
-def main() -> None:
+def serve(server: Server) -> None:
     """Prints the port. Each line of input prints and resets the request counts; the end of input stops the server."""
-    server = Server(("127.0.0.1", 0), Handler)
     threading.Thread(target=server.serve_forever, daemon=True).start()
-    objects()
     print(server.server_port, flush=True)
     for _ in sys.stdin:
-        print(json.dumps(counts), flush=True)
-        counts.clear()
+        print(json.dumps(server.counts), flush=True)
+        server.counts.clear()
 
 
 if __name__ == "__main__":
-    main()
+    serve(Server(Path(sys.argv[1]), float(sys.argv[2])))
