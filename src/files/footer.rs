@@ -2,7 +2,6 @@
 
 use std::ops::RangeInclusive;
 
-use futures::{Stream, StreamExt};
 use object_store::path::Path;
 use parquet::basic::Type as Physical;
 use parquet::file::metadata::{
@@ -16,13 +15,8 @@ use super::encryption::{CRYPTO_METADATA, decrypt};
 use super::schema::{self, Field, ROW_ID_FIELD};
 use super::statistics::{Fit, chunk_bounds, chunk_fit, int96_fit};
 use super::{Bound, Bounds, Layout, ValueKind, metadata};
-use crate::error::Result;
 use crate::lake::{ColumnType, FileKey, Flags};
-use crate::store::Store;
 
-const CONCURRENT_FOOTERS: usize = 32;
-/// Most footers fit in the first request.
-const FIRST_READ_BYTES: u64 = 64 << 10;
 pub(super) const LARGEST_READ_BYTES: u64 = 64 << 20;
 /// The footer's length and the magic bytes.
 const TRAILER_BYTES: u64 = 8;
@@ -67,33 +61,9 @@ pub struct ColumnFacts {
 }
 
 impl Footer {
-    /// The footers of these files, in order, read concurrently.
-    pub fn read_all<'a>(
-        store: &'a Store,
-        files: impl Iterator<Item = Target<'a>> + 'a,
-    ) -> impl Stream<Item = Result<Result<Self, FooterFault>>> + 'a {
-        futures::stream::iter(files)
-            .map(move |file| Self::read(store, file))
-            .buffered(CONCURRENT_FOOTERS)
-    }
-
-    pub async fn read(store: &Store, file: Target<'_>) -> Result<Result<Self, FooterFault>> {
-        let Target { path, size, key } = file;
-        if size < FRAME_BYTES {
-            return Ok(Err(unreadable("is too short to be a Parquet file")));
-        }
-        let last = |bytes: u64| store.get(path, Some(size.saturating_sub(bytes)..size));
-        let mut tail = last(FIRST_READ_BYTES).await?;
-        if let Some(first) = &tail
-            && let Ok(length) = footer_length(first, size, key)
-            && length + TRAILER_BYTES > first.len() as u64
-        {
-            tail = last(length + TRAILER_BYTES).await?;
-        }
-        Ok(match tail {
-            Some(tail) => Self::of_tail(&tail, size, key),
-            None => Err(unreadable("vanished after it was listed")),
-        })
+    /// How much of a file's end [`Footer::of_tail`] needs, if `tail` says so.
+    pub(super) fn tail_length(tail: &[u8], size: u64, key: Option<&FileKey>) -> Option<u64> {
+        Some(footer_length(tail, size, key).ok()? + TRAILER_BYTES)
     }
 
     pub fn of_file(file: &[u8]) -> Result<Self, FooterFault> {
@@ -336,6 +306,9 @@ fn unreadable(problem: &str) -> FooterFault {
 }
 
 fn footer_length(tail: &[u8], size: u64, key: Option<&FileKey>) -> Result<u64, FooterFault> {
+    if size < FRAME_BYTES {
+        return Err(unreadable("is too short to be a Parquet file"));
+    }
     let length = match (tail.last_chunk(), key) {
         (Some(&[a, b, c, d, b'P', b'A', b'R', b'1']), None)
         | (Some(&[a, b, c, d, b'P', b'A', b'R', b'E']), Some(_)) => {

@@ -9,6 +9,7 @@ pub mod delete_file;
 mod directories;
 mod encryption;
 mod footer;
+mod footer_requests;
 mod layout;
 mod listing;
 mod metadata;

@@ -33,7 +33,6 @@ mod sst_counts;
 mod sst_format;
 mod wal;
 mod wal_doubt;
-mod walk;
 pub mod write;
 
 pub use access::Access;

@@ -6,7 +6,8 @@ use std::ops::Range;
 use std::time::Duration;
 
 use bytes::Bytes;
-use futures::TryStreamExt;
+use futures::future::RemoteHandle;
+use futures::{FutureExt, TryStreamExt};
 use object_store::path::Path;
 use object_store::{GetOptions, GetResultPayload, ObjectMeta};
 
@@ -133,6 +134,16 @@ impl Store {
         let request = self.client.get(path, GetOptions::new().with_head(true));
         let response = self.unless_absent(path, request).await?;
         Ok(response.map(|response| response.meta))
+    }
+
+    /// Starts a request that goes on while its caller is busy, and ends when the handle is dropped.
+    pub fn in_background<T: Send + 'static>(
+        &self,
+        request: impl Future<Output = T> + Send + 'static,
+    ) -> RemoteHandle<T> {
+        let (task, handle) = request.remote_handle();
+        self.call.runtime().spawn(task);
+        handle
     }
 
     /// A manifest or a link can lead outside the root that was permitted.

@@ -53,6 +53,17 @@ def test_readers_give_the_local_result_and_only_read(db, store, demo):
     assert only_reads(store)
 
 
+def test_a_listing_in_ranges_gives_each_object_once(db, store, tmp_path):
+    # Azure's pages hold 5,000.
+    count = 11_000 if isinstance(store, Container) else 6000
+    keys = [f"lake/data/t{number % 7}{'/-.'[number % 3]}x/ducklake-{number:06x}.parquet" for number in range(count)]
+    store.put(dict.fromkeys(keys, b"x"))
+    store.upload(support.lake("build", tmp_path, stdin=[])).use(db)
+    listed = db.execute("SELECT path FROM rocklake_sweep_orphans()").fetchall()
+    assert sorted(path for (path,) in listed) == sorted(map(store.url, keys))
+    assert any({"start-after", "startFrom"} & request.query.keys() for request in store.proxy.requests)
+
+
 def test_a_wrong_key_is_unreachable(db, store, healthy):
     secret = "account_key" if isinstance(store, Container) else "secret_access_key"
     store.upload(healthy).options[secret] = "d3Jvbmcga2V5"

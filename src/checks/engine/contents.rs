@@ -1,8 +1,9 @@
 //! Reads the footers and pages of the files, a batch at a time, and hands each to its stages.
 
 use std::collections::HashSet;
+use std::pin::pin;
 
-use futures::TryStreamExt;
+use futures::{Stream, TryStreamExt};
 use rustc_hash::FxHashMap;
 
 use super::footers::{FileFooter, FooterState};
@@ -15,8 +16,8 @@ use super::source::Source;
 use super::stage::{Stages, run_stage};
 use super::to_read::FileToRead;
 use crate::error::{Error, Result};
-use crate::files::Footer;
 use crate::files::data::{Data, DataFault, Numbers, Request, read_data, read_vector};
+use crate::files::{Footer, FooterFault};
 use crate::lake::{FileKind, Row, TableId};
 use crate::store::Store;
 
@@ -49,49 +50,54 @@ type Pages = std::result::Result<Data, DataFault>;
 
 impl<'a> Contents<'a, '_> {
     /// `files` go by table and data file, and a data file comes after its delete files.
-    pub fn check(&mut self, mut files: &'a [FileToRead]) -> Result<()> {
+    pub fn check(&mut self, files: &'a [FileToRead]) -> Result<()> {
+        let call = self.store.call();
+        call.expect_steps(files.len());
+        let parquet = files.iter().filter(|file| !file.record.is_vector);
+        let mut footers = pin!(Footer::read_all(
+            self.store,
+            parquet.map(FileToRead::target)
+        ));
         let mut carried = Carried::default();
-        self.store.call().expect_steps(files.len());
-        while let Some(batch) = files
-            .split_off(..batch_length(files))
-            .filter(|batch| !batch.is_empty())
-        {
-            let mut footers = self.read_footers(batch)?.into_iter().zip(batch).peekable();
-            while footers.peek().is_some() {
-                let mut numbers = 0;
-                let mut group = Vec::new();
-                while let Some((footer, file)) = footers.next_if(|_| numbers < BATCH_NUMBERS) {
-                    numbers = numbers.saturating_add(
-                        self.request(&footer, file)
-                            .map_or(0, |request| request.numbers()),
-                    );
-                    group.push((footer, file));
-                }
-                self.check_group(group, &mut carried)?;
-            }
+        let mut files = files.iter().peekable();
+        while files.peek().is_some() {
+            call.set_stage("reading Parquet footers");
+            let group = call.wait(self.next_group(&mut files, &mut footers))?;
+            self.check_group(group, &mut carried)?;
         }
         self.report_unreadable(carried)
     }
 
-    fn read_footers(&self, files: &'a [FileToRead]) -> Result<Vec<FileFooter<'a>>> {
-        let call = self.store.call();
-        call.set_stage("reading Parquet footers");
-        let parquet = files.iter().filter(|file| !file.record.is_vector);
-        let read: Vec<_> =
-            call.wait(Footer::read_all(self.store, parquet.map(FileToRead::target)).try_collect())?;
-        let mut read = read.into_iter();
-        let mut footers = Vec::new();
-        for file in files {
+    /// As many files as have their pages read together. `footers` has one for each that is not a vector.
+    async fn next_group(
+        &self,
+        files: &mut impl Iterator<Item = &'a FileToRead>,
+        footers: &mut (impl Stream<Item = Result<Result<Footer, FooterFault>>> + Unpin),
+    ) -> Result<Vec<(FileFooter<'a>, &'a FileToRead)>> {
+        let mut group = Vec::new();
+        let mut footer_bytes = 0;
+        let mut numbers = 0u64;
+        while group.len() < BATCH_FILES
+            && footer_bytes < BATCH_FOOTER_BYTES
+            && numbers < BATCH_NUMBERS
+            && let Some(file) = files.next()
+        {
             let state = if file.record.is_vector {
                 FooterState::NotParquet
             } else {
-                read.next()
-                    .ok_or_else(|| Error::internal("there are fewer footers than files"))?
-                    .into()
+                let read = footers.try_next().await?;
+                let read =
+                    read.ok_or_else(|| Error::internal("there are fewer footers than files"))?;
+                footer_bytes += read.as_ref().map_or(0, |footer| footer.length);
+                read.into()
             };
-            footers.push(FileFooter::new(self.model, file, state));
+            let footer = FileFooter::new(self.model, file, state);
+            if let Some(request) = self.request(&footer, file) {
+                numbers = numbers.saturating_add(request.numbers());
+            }
+            group.push((footer, file));
         }
-        Ok(footers)
+        Ok(group)
     }
 
     fn reads_pages_of(&self, file: &FileToRead) -> bool {
@@ -259,24 +265,4 @@ impl<'a> Contents<'a, '_> {
         }
         Ok(())
     }
-}
-
-fn batch_length(files: &[FileToRead]) -> usize {
-    let mut bytes = 0u64;
-    let fitting = files.iter().take(BATCH_FILES).take_while(|file| {
-        let has_room = bytes < BATCH_FOOTER_BYTES;
-        // RockLake stores no footer sizes.
-        let stated = file
-            .record
-            .footer_size
-            .and_then(|size| u64::try_from(size).ok())
-            .filter(|&size| size > 0);
-        bytes = bytes.saturating_add(
-            stated
-                .unwrap_or(file.record.size.min(BATCH_FOOTER_BYTES / 32))
-                .min(BATCH_FOOTER_BYTES / 8),
-        );
-        has_room
-    });
-    fitting.count()
 }

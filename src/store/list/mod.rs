@@ -1,15 +1,23 @@
 //! Lists what is below a prefix, in a bucket or on a disk.
 
+mod cuts;
+mod ranges;
+mod walk;
+
 use std::io;
 
 use object_store::ObjectMeta;
-use object_store::list::{PaginatedListOptions, PaginatedListStore};
 use object_store::path::Path;
 
-use super::client::OddKeys;
-use super::walk::{Found, Walk};
 use super::{Obstacle, PassedOver, Store};
 use crate::error::Result;
+use ranges::Ranges;
+
+enum Found {
+    Object(ObjectMeta),
+    Directory(Path),
+    Odd(Vec<u8>, Obstacle),
+}
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Depth {
@@ -87,71 +95,11 @@ impl Store {
         self.permit(prefix)?;
         match &self.client.pages {
             Some(bucket) => {
-                self.search_bucket(bucket.as_ref(), prefix, depth, visit)
+                Ranges::new(self, bucket, prefix, depth)
+                    .visit_all(visit)
                     .await
             }
-            None => self.search_disk(prefix, depth, visit).await,
-        }
-    }
-
-    async fn search_bucket(
-        &self,
-        bucket: &dyn PaginatedListStore,
-        prefix: &Path,
-        depth: Depth,
-        mut visit: impl FnMut(Found) -> Result<()>,
-    ) -> Result<()> {
-        let directory = (!prefix.is_root()).then(|| format!("{prefix}/"));
-        let mut page_token = None;
-        loop {
-            let options = PaginatedListOptions {
-                delimiter: (depth == Depth::Children).then_some("/".into()),
-                page_token: page_token.clone(),
-                ..Default::default()
-            };
-            let request = bucket.list_paginated(directory.as_deref(), options);
-            let mut page = self.bounded(prefix, request).await?;
-            let odd: OddKeys = page.result.extensions.remove().unwrap_or_default();
-            for (key, obstacle) in odd.0 {
-                visit(Found::Odd(key, obstacle))?;
-            }
-            for object in page.result.objects {
-                visit(Found::Object(object))?;
-            }
-            for directory in page.result.common_prefixes {
-                visit(Found::Directory(directory))?;
-            }
-            let Some(next) = page.page_token.filter(|token| !token.is_empty()) else {
-                return Ok(());
-            };
-            if page_token.as_ref() == Some(&next) {
-                let cause = io::Error::other("the store sent the same page of its listing again");
-                return Err(self.failure(prefix, &cause));
-            }
-            page_token = Some(next);
-        }
-    }
-
-    async fn search_disk(
-        &self,
-        prefix: &Path,
-        depth: Depth,
-        mut visit: impl FnMut(Found) -> Result<()>,
-    ) -> Result<()> {
-        let levels = match depth {
-            Depth::Children => 1,
-            Depth::All => usize::MAX,
-        };
-        let mut walk = Walk::new(prefix, levels);
-        loop {
-            let step = tokio::task::spawn_blocking(move || (walk.next_batch(), walk));
-            let batch;
-            (batch, walk) = self.bounded(prefix, async { Ok(step.await?) }).await?;
-            let batch = batch.map_err(|cause| self.failure(prefix, &cause))?;
-            if batch.is_empty() {
-                return Ok(());
-            }
-            batch.into_iter().try_for_each(&mut visit)?;
+            None => walk::visit_all(self, prefix, depth, visit).await,
         }
     }
 }
