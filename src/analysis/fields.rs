@@ -25,10 +25,3 @@ pub fn field_of_column<'a>(entity: &Entity, column: &'a str) -> &'a str {
         .find(|(own, name, _)| own.is(entity) && *name == column)
         .map_or(column, |(.., field)| field)
 }
-
-pub(super) fn column_of_field<'a>(entity: &Entity, field: &'a str) -> &'a str {
-    RENAMED
-        .iter()
-        .find(|(own, _, name)| own.is(entity) && *name == field)
-        .map_or(field, |(_, column, _)| column)
-}

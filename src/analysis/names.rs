@@ -26,45 +26,52 @@ pub struct Names {
     schemas: Index,
     tables: Index,
     views: Index,
-    columns: Index,
+    /// They are many, and few diffs need them.
+    columns: Option<Index>,
+}
+
+fn index(lake: Lake, snapshot: u64, entity: &'static Entity, parent: &str) -> Result<Index> {
+    let id = format!("{}_id", entity.stem());
+    let name = format!("{}_name", entity.stem());
+    let mut index = Index::default();
+    lake.each_version(entity, |record| {
+        let scope = record.id("table_id").filter(|_| entity.is(&COLUMN));
+        let key = (scope.unwrap_or(0), record.id(&id).unwrap_or(0));
+        let lifetime = record.lifetime();
+        let rank = (lifetime.contains(SnapshotId(snapshot)), lifetime.begin.0);
+        if index.get(&key).is_none_or(|known| known.rank < rank) {
+            let named = Named {
+                name: record.text(&name).unwrap_or_default().to_owned(),
+                parent: record.id(parent),
+                rank,
+            };
+            index.insert(key, named);
+        }
+        Ok(())
+    })?;
+    Ok(index)
 }
 
 impl Names {
+    /// All but those of the columns.
     pub fn read(lake: Lake, snapshot: u64) -> Result<Self> {
-        let index = |entity: &'static Entity, parent: &str| {
-            let (id, name) = (
-                format!("{}_id", entity.stem()),
-                format!("{}_name", entity.stem()),
-            );
-            let mut index = Index::default();
-            lake.each_version(entity, |record| {
-                let scope = record.id("table_id").filter(|_| entity.is(&COLUMN));
-                let key = (scope.unwrap_or(0), record.id(&id).unwrap_or(0));
-                let rank = (
-                    record.lifetime().contains(SnapshotId(snapshot)),
-                    record.lifetime().begin.0,
-                );
-                if index.get(&key).is_none_or(|known| known.rank < rank) {
-                    let name = record.text(&name).unwrap_or_default().to_owned();
-                    index.insert(
-                        key,
-                        Named {
-                            name,
-                            parent: record.id(parent),
-                            rank,
-                        },
-                    );
-                }
-                Ok(())
-            })
-            .map(|()| index)
-        };
         Ok(Self {
-            schemas: index(&SCHEMA, "")?,
-            tables: index(&TABLE, "schema_id")?,
-            views: index(&VIEW, "schema_id")?,
-            columns: index(&COLUMN, "parent_column")?,
+            schemas: index(lake, snapshot, &SCHEMA, "")?,
+            tables: index(lake, snapshot, &TABLE, "schema_id")?,
+            views: index(lake, snapshot, &VIEW, "schema_id")?,
+            columns: None,
         })
+    }
+
+    pub fn has_columns(&self) -> bool {
+        self.columns.is_some()
+    }
+
+    pub fn read_columns(&mut self, lake: Lake, snapshot: u64) -> Result<()> {
+        if !self.has_columns() {
+            self.columns = Some(index(lake, snapshot, &COLUMN, "parent_column")?);
+        }
+        Ok(())
     }
 
     pub fn schema(&self, id: u64) -> Option<&str> {
@@ -91,9 +98,9 @@ impl Names {
         })
     }
 
-    /// The names from the top-level column down to this one.
+    /// The names from the top-level column down to this one. It needs [`Names::read_columns`].
     pub fn column(&self, table_id: u64, column_id: Option<u64>) -> Vec<&str> {
-        let find = |id: Option<u64>| self.columns.get(&(table_id, id?));
+        let find = |id: Option<u64>| self.columns.as_ref()?.get(&(table_id, id?));
         let upwards = std::iter::successors(find(column_id), |column| find(column.parent));
         let mut path: Vec<_> = upwards
             .take(DEEPEST_NESTING)

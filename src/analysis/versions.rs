@@ -1,15 +1,27 @@
 //! The rows that a diff compares, from either kind of catalog.
 
+use std::cell::OnceCell;
+
 use serde_json::{Map, Value, json};
 
-use super::fields::{column_of_field, field_of_column};
+use super::fields::field_of_column;
 use super::{Owners, Record, each_record};
 use crate::catalog::system::{INLINED_DELETE, INLINED_INSERT};
-use crate::catalog::{Catalog, Entity, Field, REDACTED, decoded_json};
+use crate::catalog::{Catalog, Decoded, Entity, Field, REDACTED, decoded_json, enveloped};
 use crate::ducklake::inlined::DELETE_COLUMNS;
-use crate::ducklake::{Cell, FormatTable, Kind, Metadata, format, partial_max};
+use crate::ducklake::{Cell, FormatTable, Kind, Metadata, Row, format, partial_max};
 use crate::error::Result;
 use crate::lake::Lifetime;
+
+/// RockLake lacks or drops these, or spells them in its own way.
+const UNSHARED: [&str; 6] = [
+    "path_is_relative",
+    "encryption_key",
+    "scope",
+    "format",
+    "dialect",
+    "column_aliases",
+];
 
 #[derive(Clone, Copy)]
 pub enum Lake<'a> {
@@ -21,7 +33,12 @@ pub enum Lake<'a> {
 pub trait Version {
     fn field(&self, name: &str) -> Field<'_>;
 
-    fn lifetime(&self) -> Lifetime;
+    fn lifetime(&self) -> Lifetime {
+        Lifetime::stored(
+            self.id("begin_snapshot").unwrap_or(0),
+            self.id("end_snapshot"),
+        )
+    }
 
     /// With the catalog's own names, and without secrets.
     fn json(&self) -> Value;
@@ -65,26 +82,57 @@ impl Lake<'_> {
             }
             Self::DuckLake(metadata) => metadata,
         };
-        let mut visit_json = |json| visit(&SqlVersion { entity, json });
         if entity.is(&INLINED_INSERT) {
-            each_inlined_row(metadata, visit_json)
+            each_inlined_row(metadata, |json| visit(&InlinedVersion(json)))
         } else if entity.is(&INLINED_DELETE) {
-            each_inlined_delete(metadata, visit_json)
+            each_inlined_delete(metadata, |json| visit(&InlinedVersion(json)))
         } else if let Some(table) = format::table_named(entity.name) {
+            let columns = table.columns.iter();
+            let fields: Vec<_> = columns
+                .map(|column| field_of_column(entity, column.name))
+                .collect();
             metadata.each_stored(table, |row| {
-                let columns = table.columns.iter().enumerate();
-                let members = columns.map(|(position, column)| {
-                    let value = match json_of(row.cell(position), column.kind) {
-                        Value::String(_) if column.name == "encryption_key" => REDACTED.into(),
-                        value => value,
-                    };
-                    (column.name.to_owned(), value)
-                });
-                visit_json(members.collect())
+                visit(&SqlVersion {
+                    table,
+                    fields: &fields,
+                    row,
+                    json: OnceCell::new(),
+                })
             })
         } else {
             Ok(())
         }
+    }
+
+    /// The fields that [`Version::json`], or with `only_common` [`in_common`], is made of. `counts` picks among them by
+    /// their names there. `None` if the JSON holds more than fields.
+    pub(super) fn fields_of(
+        self,
+        entity: &'static Entity,
+        only_common: bool,
+        counts: impl Fn(&str) -> bool,
+    ) -> Option<Vec<&'static str>> {
+        if matches!(self, Self::RockLake(_)) && !only_common {
+            let Decoded::Row(empty) = entity.decode(&enveloped(&[])).ok()? else {
+                return None;
+            };
+            return Some(
+                empty
+                    .names()
+                    .iter()
+                    .copied()
+                    .filter(|name| counts(name))
+                    .collect(),
+            );
+        }
+        let mut columns = format::table_named(entity.name)?.column_names();
+        columns.retain(|name| counts(name) && !(only_common && UNSHARED.contains(name)));
+        Some(
+            columns
+                .into_iter()
+                .map(|name| field_of_column(entity, name))
+                .collect(),
+        )
     }
 }
 
@@ -102,33 +150,82 @@ impl Version for Record<'_> {
     }
 }
 
-struct SqlVersion {
-    entity: &'static Entity,
-    json: Value,
+struct SqlVersion<'a> {
+    table: &'a FormatTable,
+    /// RockLake's name for each of the table's columns.
+    fields: &'a [&'a str],
+    row: Row<'a>,
+    /// Most rows are passed over without it.
+    json: OnceCell<Value>,
 }
 
-impl Version for SqlVersion {
+impl SqlVersion<'_> {
+    fn whole(&self) -> &Value {
+        self.json.get_or_init(|| {
+            let columns = self.table.columns.iter().enumerate();
+            let members = columns.map(|(position, column)| {
+                let value = match json_of(self.row.cell(position), column.kind) {
+                    Value::String(_) if column.name == "encryption_key" => REDACTED.into(),
+                    value => value,
+                };
+                (column.name.to_owned(), value)
+            });
+            members.collect()
+        })
+    }
+}
+
+impl Version for SqlVersion<'_> {
     fn field(&self, name: &str) -> Field<'_> {
-        match &self.json[column_of_field(self.entity, name)] {
-            Value::Number(number) => match number.as_u64() {
-                Some(id) => Field::Unsigned(id),
-                None => number.as_i64().map_or(Field::Null, Field::Signed),
-            },
-            Value::String(text) => Field::Text(text),
-            Value::Bool(flag) => Field::Bool(*flag),
-            _ => Field::Null,
+        let Some(position) = self.fields.iter().position(|field| *field == name) else {
+            return Field::Null;
+        };
+        let (cell, column) = (self.row.cell(position), &self.table.columns[position]);
+        let typed = match column.kind {
+            Kind::Integer => cell.integer().map(|number| number.map(field_of_integer)),
+            Kind::PartialMax => partial_max(cell).map(|id| id.map(Field::Unsigned)),
+            Kind::Flag => cell.flag().map(|flag| flag.map(Field::Bool)),
+            Kind::Text | Kind::DeleteFormat | Kind::Time | Kind::Uuid => {
+                cell.text().map(|text| text.map(Field::Text))
+            }
+        };
+        match typed {
+            Ok(field) => field.unwrap_or(Field::Null),
+            Err(_) => field_of_json(&self.whole()[column.name]),
         }
     }
 
-    fn lifetime(&self) -> Lifetime {
-        Lifetime::stored(
-            self.id("begin_snapshot").unwrap_or(0),
-            self.id("end_snapshot"),
-        )
+    fn json(&self) -> Value {
+        self.whole().clone()
+    }
+}
+
+/// A row of one of a plain DuckLake's inlined tables.
+struct InlinedVersion(Value);
+
+impl Version for InlinedVersion {
+    fn field(&self, name: &str) -> Field<'_> {
+        field_of_json(&self.0[name])
     }
 
     fn json(&self) -> Value {
-        self.json.clone()
+        self.0.clone()
+    }
+}
+
+fn field_of_integer(number: i64) -> Field<'static> {
+    u64::try_from(number).map_or(Field::Signed(number), Field::Unsigned)
+}
+
+fn field_of_json(json: &Value) -> Field<'_> {
+    match json {
+        Value::Number(number) => match number.as_u64() {
+            Some(id) => Field::Unsigned(id),
+            None => number.as_i64().map_or(Field::Null, Field::Signed),
+        },
+        Value::String(text) => Field::Text(text),
+        Value::Bool(flag) => Field::Bool(*flag),
+        _ => Field::Null,
     }
 }
 
@@ -183,15 +280,6 @@ pub(super) fn in_common(entity: &Entity, json: &Value) -> Value {
     if entity.is(&INLINED_INSERT) {
         return inlined_values(json);
     }
-    // RockLake lacks or drops these, or spells them in its own way.
-    const UNSHARED: [&str; 6] = [
-        "path_is_relative",
-        "encryption_key",
-        "scope",
-        "format",
-        "dialect",
-        "column_aliases",
-    ];
     let columns = format::table_named(entity.name).map(FormatTable::column_names);
     let mut common = Map::new();
     for column in columns.unwrap_or_default() {

@@ -1,89 +1,18 @@
-//! What differs between two snapshots of one catalog, by id, or between two catalogs, by name.
+//! One of the two states of a diff, and its rows in the form in which they are compared.
 
-use std::collections::BTreeMap;
 use std::mem::discriminant;
 
 use rustc_hash::FxHashMap;
 use serde_json::Value;
+use xxhash_rust::xxh3::xxh3_128;
 
-use super::names::Names;
-use super::versions::in_common;
-use super::{Lake, Owners, Version};
-use crate::catalog::entities::{
-    COLUMN, COLUMN_TAG, DATA_FILE, DELETE_FILE, MACRO, MACRO_IMPL, MACRO_PARAMETERS, METADATA,
-    PARTITION_COLUMN, PARTITION_INFO, SCHEMA, SORT_EXPRESSION, SORT_INFO, TABLE, TAG, VIEW,
-};
-use crate::catalog::system::{INLINED_DELETE, INLINED_INSERT};
+use super::compared::Compared;
+use crate::analysis::names::Names;
+use crate::analysis::versions::in_common;
+use crate::analysis::{Lake, Owners, Version};
 use crate::catalog::{Entity, Field, paths};
 use crate::error::Result;
 use crate::lake::{Lifetime, SnapshotId};
-
-struct Compared {
-    entity: &'static Entity,
-    /// The fields that make a row the same thing at two snapshots.
-    identity: &'static [&'static str],
-    name: &'static str,
-    /// Entities without history that complete the definition. Their keys start with the row's last identity field.
-    details: &'static [&'static Entity],
-}
-
-const fn compared(
-    entity: &'static Entity,
-    identity: &'static [&'static str],
-    name: &'static str,
-) -> Compared {
-    Compared {
-        entity,
-        identity,
-        name,
-        details: &[],
-    }
-}
-
-static COMPARED: &[Compared] = &[
-    compared(&METADATA, &["scope", "scope_id", "key"], "key"),
-    compared(&SCHEMA, &["schema_id"], "schema_name"),
-    compared(&TABLE, &["table_id"], "table_name"),
-    compared(&COLUMN, &["table_id", "column_id"], "column_name"),
-    compared(&VIEW, &["view_id"], "view_name"),
-    Compared {
-        details: &[&MACRO_IMPL, &MACRO_PARAMETERS],
-        ..compared(&MACRO, &["macro_id"], "macro_name")
-    },
-    Compared {
-        details: &[&PARTITION_COLUMN],
-        ..compared(&PARTITION_INFO, &["table_id", "partition_id"], "")
-    },
-    Compared {
-        details: &[&SORT_EXPRESSION],
-        ..compared(&SORT_INFO, &["table_id", "sort_id"], "")
-    },
-    compared(&TAG, &["object_id", "tag_key"], "tag_key"),
-    compared(
-        &COLUMN_TAG,
-        &["table_id", "column_id", "tag_key"],
-        "tag_key",
-    ),
-    compared(&DATA_FILE, &["table_id", "data_file_id"], "path"),
-    compared(&DELETE_FILE, &["data_file_id", "delete_file_id"], "path"),
-    compared(&INLINED_INSERT, &["table_id", "row_id"], "row_id"),
-    compared(
-        &INLINED_DELETE,
-        &["table_id", "data_file_id", "row_id"],
-        "row_id",
-    ),
-];
-
-/// Besides ids and UUIDs, these follow from the order in which a catalog was written.
-const ACCIDENTS: [&str; 7] = [
-    "column_index",
-    "column_order",
-    "parent_column",
-    "file_order",
-    "row_id_start",
-    "schema_version",
-    "partial_max",
-];
 
 #[derive(Clone, Copy)]
 pub struct State<'a> {
@@ -91,42 +20,30 @@ pub struct State<'a> {
     pub snapshot: u64,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Change {
-    Added,
-    Removed,
-    Changed,
-}
-
-pub struct Difference<'a> {
-    pub change: Change,
-    pub entity: &'static Entity,
+/// A visible row, with its place.
+pub(super) struct Item<'a> {
     pub schema_name: Option<&'a str>,
     pub table_name: Option<&'a str>,
-    pub name: Option<String>,
-    pub table_id: Option<u64>,
-    pub snapshot_id: Option<u64>,
-    pub before: Option<&'a str>,
-    pub after: Option<&'a str>,
-}
-
-/// A visible row, with its place.
-struct Item<'a> {
-    schema_name: Option<&'a str>,
-    table_name: Option<&'a str>,
     /// A nested column has one for each level.
-    names: Vec<String>,
-    table_id: Option<u64>,
-    lifetime: Lifetime,
-    json: String,
+    pub names: Vec<String>,
+    pub table_id: Option<u64>,
+    pub lifetime: Lifetime,
+    pub json: String,
     /// What must be equal for two rows to be the same.
-    essence: String,
+    pub essence: String,
 }
 
-/// One of the two states, read entity by entity.
-struct Side<'a> {
-    state: State<'a>,
-    names: Names,
+/// The rows of one entity that may have no equal in the other state.
+pub(super) enum Suspects {
+    None,
+    All,
+    /// How many rows with each digest.
+    Digests(FxHashMap<u128, usize>),
+}
+
+pub(super) struct Side<'a> {
+    pub state: State<'a>,
+    pub names: Names,
     /// The other state's snapshot, if it is of the same catalog.
     peer: Option<u64>,
     /// One catalog is RockLake's and the other a plain DuckLake.
@@ -141,72 +58,8 @@ struct Detail {
     json: Value,
 }
 
-/// Holds one entity of `from` at a time. Within one catalog, it holds only the rows that differ.
-pub fn diff(from: State, to: State, mut emit: impl FnMut(Difference) -> Result<()>) -> Result<()> {
-    let is_one_catalog = from.lake.is(to.lake);
-    let old = Side::new(from, to)?;
-    let new = Side::new(to, from)?;
-    for kind in COMPARED {
-        let mut report = |change, place: &Item, before: Option<&Item>, after: Option<&Item>| {
-            let (earlier, later) = if is_one_catalog && from.snapshot > to.snapshot {
-                (after, before)
-            } else {
-                (before, after)
-            };
-            let ended = earlier
-                .filter(|_| is_one_catalog)
-                .map(|item| item.lifetime.end.0);
-            let begun = later
-                .filter(|item| item.lifetime != Lifetime::ALWAYS)
-                .map(|item| item.lifetime.begin.0);
-            emit(Difference {
-                change,
-                entity: kind.entity,
-                schema_name: place.schema_name,
-                table_name: place.table_name,
-                name: (!place.names.is_empty()).then(|| place.names.join(".")),
-                table_id: place.table_id,
-                snapshot_id: begun.or(ended),
-                before: before.map(|item| item.json.as_str()),
-                after: after.map(|item| item.json.as_str()),
-            })
-        };
-        // A damaged catalog can have several rows under one identity.
-        let mut unmatched = BTreeMap::<String, Vec<Item>>::new();
-        old.each_item(kind, |identity, item| {
-            unmatched
-                .entry(identity)
-                .or_insert_with(|| Vec::with_capacity(1))
-                .push(item);
-            Ok(())
-        })?;
-        new.each_item(kind, |identity, after| {
-            let Some(candidates) = unmatched
-                .get_mut(&identity)
-                .filter(|candidates| !candidates.is_empty())
-            else {
-                return report(Change::Added, &after, None, Some(&after));
-            };
-            let equal = candidates
-                .iter()
-                .position(|before| before.essence == after.essence);
-            let before = candidates.swap_remove(equal.unwrap_or(0));
-            if equal.is_some() {
-                Ok(())
-            } else {
-                report(Change::Changed, &after, Some(&before), Some(&after))
-            }
-        })?;
-        unmatched
-            .values()
-            .flatten()
-            .try_for_each(|before| report(Change::Removed, before, Some(before), None))?;
-    }
-    Ok(())
-}
-
 impl<'a> Side<'a> {
-    fn new(state: State<'a>, other: State<'a>) -> Result<Self> {
+    pub fn new(state: State<'a>, other: State<'a>) -> Result<Self> {
         Ok(Self {
             state,
             names: Names::read(state.lake, state.snapshot)?,
@@ -215,22 +68,80 @@ impl<'a> Side<'a> {
         })
     }
 
-    fn each_item<'s>(
+    pub fn is_one_catalog(&self) -> bool {
+        self.peer.is_some()
+    }
+
+    /// Whether the row is visible here, and not the very same in the other state.
+    pub fn may_differ(&self, record: &dyn Version, lifetime: Lifetime) -> bool {
+        let is_at_both = self
+            .peer
+            .is_some_and(|peer| lifetime.contains(SnapshotId(peer)));
+        lifetime.contains(SnapshotId(self.state.snapshot))
+            && (!is_at_both || self.grown_at(record).is_some())
+    }
+
+    /// The fields that make up a row's essence. `None` if they are not all of it.
+    pub fn digested_fields(&self, kind: &Compared) -> Option<Vec<&'static str>> {
+        if !kind.details.is_empty() {
+            return None;
+        }
+        let counts = |name: &str| !kind.ignores(name, self.is_one_catalog());
+        let lake = self.state.lake;
+        lake.fields_of(kind.entity, self.is_across_kinds, counts)
+    }
+
+    /// Two rows with the same digest have the same place and essence. `bytes` is only a buffer.
+    pub fn digest(
+        &self,
+        kind: &Compared,
+        record: &dyn Version,
+        (fields, owners): (&[&str], &Owners),
+        bytes: &mut Vec<u8>,
+    ) -> u128 {
+        bytes.clear();
+        let (schema_name, table_name, table_id) = self.place(record, owners);
+        for name in [schema_name, table_name] {
+            encode(name.map_or(Field::Null, Field::Text), bytes);
+        }
+        for name in fields.iter().chain([&kind.name]) {
+            encode(record.field(name), bytes);
+        }
+        let within = record.id(kind.enclosing_column());
+        for name in self.names.column(table_id.unwrap_or(0), within) {
+            encode(Field::Text(name), bytes);
+        }
+        xxh3_128(bytes)
+    }
+
+    pub fn each_item<'s>(
         &'s self,
         kind: &Compared,
+        mut suspects: Suspects,
         mut visit: impl FnMut(String, Item<'s>) -> Result<()>,
     ) -> Result<()> {
+        if matches!(suspects, Suspects::None) {
+            return Ok(());
+        }
         let State { lake, snapshot } = self.state;
         let (owners, details) = (lake.owners(kind.entity)?, self.details(kind)?);
+        let fields = self.digested_fields(kind).unwrap_or_default();
+        let mut buffer = Vec::new();
         lake.each_version(kind.entity, |record| {
             let mut lifetime = record.lifetime();
+            if !self.may_differ(record, lifetime) {
+                return Ok(());
+            }
+            if let Suspects::Digests(counts) = &mut suspects {
+                match counts.get_mut(&self.digest(kind, record, (&fields, &owners), &mut buffer)) {
+                    Some(count) if *count > 0 => *count -= 1,
+                    _ => return Ok(()),
+                }
+            }
             let is_at_both = self
                 .peer
                 .is_some_and(|peer| lifetime.contains(SnapshotId(peer)));
             let grown_at = self.grown_at(record).filter(|_| is_at_both);
-            if !lifetime.contains(SnapshotId(snapshot)) || is_at_both && grown_at.is_none() {
-                return Ok(());
-            }
             let (schema_name, table_name, table_id) = self.place(record, &owners);
             let names = self.own_names(kind, record, table_id);
             let identity = match self.peer {
@@ -250,7 +161,7 @@ impl<'a> Side<'a> {
             } else {
                 json
             };
-            self.keep_essence(kind.entity, &mut essence);
+            self.keep_essence(kind, &mut essence);
             if let Some(grown_at) = grown_at.filter(|&grown_at| grown_at <= snapshot) {
                 lifetime.begin = SnapshotId(grown_at);
                 essence["partial_max"] = Value::Null;
@@ -355,11 +266,7 @@ impl<'a> Side<'a> {
         record: &dyn Version,
         table_id: Option<u64>,
     ) -> Vec<String> {
-        let within = record.id(if kind.entity.is(&COLUMN) {
-            "parent_column"
-        } else {
-            "column_id"
-        });
+        let within = record.id(kind.enclosing_column());
         let own = match record.field(kind.name) {
             Field::Text(path) if kind.name == "path" => Some(paths::without_credentials(path)),
             Field::Text(name) => Some(name.to_owned()),
@@ -373,25 +280,34 @@ impl<'a> Side<'a> {
             .collect()
     }
 
-    fn keep_essence(&self, entity: &Entity, json: &mut Value) {
-        // A directory is named after the UUID unless the object's name is plain.
-        let is_directory =
-            |name: &str| name.starts_with("path") && (entity.is(&SCHEMA) || entity.is(&TABLE));
-        let is_accident = |name: &str| {
-            name.ends_with("_id")
-                || name.ends_with("_uuid")
-                || ACCIDENTS.contains(&name)
-                || is_directory(name)
-        };
+    fn keep_essence(&self, kind: &Compared, json: &mut Value) {
         match json {
             Value::Array(items) => items
                 .iter_mut()
-                .for_each(|item| self.keep_essence(entity, item)),
+                .for_each(|item| self.keep_essence(kind, item)),
             Value::Object(members) => members.retain(|name, value| {
-                self.keep_essence(entity, value);
-                !(name.ends_with("_snapshot") || self.peer.is_none() && is_accident(name))
+                self.keep_essence(kind, value);
+                !kind.ignores(name, self.is_one_catalog())
             }),
             _ => {}
         }
+    }
+}
+
+/// Each value is its type, its length and its bytes, so that no two lists of values give the same bytes.
+fn encode(field: Field, out: &mut Vec<u8>) {
+    let mut put = |tag: u8, bytes: &[u8]| {
+        out.push(tag);
+        out.extend_from_slice(&(bytes.len() as u32).to_le_bytes());
+        out.extend_from_slice(bytes);
+    };
+    match field {
+        Field::Null => put(b'0', &[]),
+        Field::Unsigned(number) => put(b'n', &i128::from(number).to_le_bytes()),
+        Field::Signed(number) => put(b'n', &i128::from(number).to_le_bytes()),
+        Field::Bool(flag) => put(b'f', &[flag.into()]),
+        Field::Text(text) => put(b't', text.as_bytes()),
+        Field::Bytes(bytes) => put(b'b', bytes),
+        Field::Nested(json) => put(b'j', json.to_string().as_bytes()),
     }
 }
