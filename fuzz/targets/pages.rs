@@ -28,6 +28,7 @@ rocklake_doctor_fuzz::target!(|input| {
         footer: &footer,
         tests: Vec::new(),
         numbers_in: footer.positions_leaf(),
+        wants_only_numbers: false,
     };
     drop(data_in(&request, &input.to_vec().into()));
 });

@@ -2,33 +2,15 @@
 
 import os
 from pathlib import Path
-from typing import Any
 
 import duckdb
 
-__all__ = ["EXTENSION", "TO_DUCKLAKE", "connect", "load", "to_ducklake"]
+from ._connecting import EXTENSION, connect, literal, load
+from ._parts import PartFailed, Verified, verify_in_parts
 
-EXTENSION = Path(__file__).with_name("rocklake_doctor.duckdb_extension")
+__all__ = ["EXTENSION", "TO_DUCKLAKE", "PartFailed", "Verified", "connect", "load", "to_ducklake", "verify_in_parts"]
+
 TO_DUCKLAKE = Path(__file__).with_name("to_ducklake.sql")
-
-
-def connect(
-    database: str | os.PathLike[str] = ":memory:", read_only: bool = False, config: dict[str, Any] | None = None
-) -> duckdb.DuckDBPyConnection:
-    """Like `duckdb.connect`, with unsigned extensions allowed and this one loaded."""
-    config = {"allow_unsigned_extensions": True, **(config or {})}
-    return load(duckdb.connect(os.fspath(database), read_only=read_only, config=config))
-
-
-def load(connection: duckdb.DuckDBPyConnection) -> duckdb.DuckDBPyConnection:
-    """Loads the extension into a connection that allows unsigned extensions, and returns the connection."""
-    if connection.execute("SELECT current_setting('allow_unsigned_extensions')").fetchone() != (True,):
-        raise duckdb.InvalidInputException(
-            "rocklake: refused: the extension is not signed. Use rocklake_doctor.connect(), or open the connection "
-            "with duckdb.connect(config={'allow_unsigned_extensions': True})."
-        )
-    connection.execute(f"LOAD {_literal(EXTENSION)}")
-    return connection
 
 
 def to_ducklake(connection: duckdb.DuckDBPyConnection, path: str | os.PathLike[str]) -> list[tuple[str, int, str]]:
@@ -40,7 +22,7 @@ def to_ducklake(connection: duckdb.DuckDBPyConnection, path: str | os.PathLike[s
     if target.exists():
         raise FileExistsError(f"{target} exists. Remove it, or choose another path.")
     reveal_secrets = connection.execute("SELECT getvariable('reveal_secrets')").fetchone()
-    connection.execute(f"ATTACH {_literal(target)} AS rocklake_copy (TYPE duckdb, READ_WRITE)")
+    connection.execute(f"ATTACH {literal(target)} AS rocklake_copy (TYPE duckdb, READ_WRITE)")
     is_complete = False
     try:
         # A cursor has its own current database and transaction.
@@ -56,7 +38,3 @@ def to_ducklake(connection: duckdb.DuckDBPyConnection, path: str | os.PathLike[s
         connection.execute("DETACH rocklake_copy")
         if not is_complete:
             target.unlink()
-
-
-def _literal(path: Path) -> str:
-    return "'" + str(path).replace("'", "''") + "'"

@@ -96,7 +96,7 @@ pub fn check_with_options(request: &Request) -> Result<(Outcome, Options)> {
 }
 
 /// With `reads_audit`, also returns the audit entries of the moment that was checked.
-fn run_checks(
+pub fn run_checks(
     request: &Request,
     options: &Options,
     reads_audit: bool,
@@ -181,6 +181,7 @@ pub fn options(request: &Request) -> Result<Options> {
         share: Share {
             since: arguments.unsigned("since_snapshot")?.map(SnapshotId),
             part: arguments.text("part").map(Part::parse).transpose()?,
+            goes_by_table: false,
         },
         ..Options::default()
     };

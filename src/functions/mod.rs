@@ -22,6 +22,7 @@ mod source;
 mod sweep;
 mod use_catalog;
 mod verify;
+mod verify_part;
 
 use crate::duck::Function;
 
@@ -33,6 +34,7 @@ pub fn all() -> impl Iterator<Item = &'static Function> {
         &scan::GET,
         &verify::VERIFY,
         &verify::REPORT,
+        &verify_part::FUNCTION,
         &diagnose::FUNCTION,
         &report::FUNCTION,
         &baseline::FUNCTION,

@@ -1,3 +1,4 @@
+import importlib
 import os
 
 import installed
@@ -48,6 +49,14 @@ def real(db, tmp_path):
 def program(tmp_path_factory):
     """The rocklake-doctor command, installed from the wheel."""
     return installed.command(tmp_path_factory.mktemp("command"))
+
+
+@pytest.fixture(scope="session")
+def package(program):
+    """The Python package, from the same wheel. Worker processes find it through this one's `sys.path`."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.syspath_prepend(program.parent / "site")
+        yield importlib.import_module("rocklake_doctor")
 
 
 @pytest.fixture(scope="session")

@@ -1,7 +1,6 @@
 """inspect, table, files, diff and the macros on plain DuckLake, judged by what stock DuckLake reads."""
 
 import json
-import runpy
 
 import plain_lakes
 import pytest
@@ -127,10 +126,8 @@ def test_one_history_on_two_backends_differs_only_in_its_paths(db, lake, new_lak
     assert [(each["change"], each["name"]) for each in found] == [("changed", "data_path"), ("added", "at_time")]
 
 
-def test_a_rocklake_catalog_and_its_plain_copy_differ_only_in_what_the_copy_leaves_out(db, healthy, tmp_path):
-    package = runpy.run_path(str(support.ROOT / "python/rocklake_doctor/__init__.py"))
-    package["to_ducklake"].__globals__["TO_DUCKLAKE"] = support.ROOT / "sql/to_ducklake.sql"
-    package["to_ducklake"](db, tmp_path / "copy.ducklake")
+def test_a_rocklake_catalog_and_its_plain_copy_differ_only_in_what_the_copy_leaves_out(db, package, healthy, tmp_path):
+    package.to_ducklake(db, tmp_path / "copy.ducklake")
     compared = "FROM rocklake_diff(other_catalog := ?) WHERE entity NOT SIMILAR TO '.*(metadata|_info)'"
     assert rows(db, compared, tmp_path / "copy.ducklake") == []
     with plain_lakes.stock_connection("duckdb") as editor:

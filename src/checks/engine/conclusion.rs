@@ -6,6 +6,7 @@ use super::check::{Category, Check, Input};
 use super::finding::Finding;
 use super::outcome::CheckRun;
 use super::report::Report;
+use super::tally::unlisted;
 
 const PAST_ADVICE: &str = "Only past snapshots have this fault. Avoid time travel to them; it clears once they have expired.";
 
@@ -61,6 +62,12 @@ pub(super) fn conclude(
             .fold(0, u64::saturating_add);
         found.sort_by_key(|finding| finding.priority);
         tell_twins_apart(&mut found);
+        // The parts may pass the cap only together, so each words the row for that.
+        if report.scope.options.is_for_merging {
+            let in_files = found.iter().find(|finding| finding.sighting.is_some());
+            let blank = in_files.map(|like| unlisted(like, 0));
+            found.extend(blank);
+        }
         runs.push(run);
         findings.append(&mut found);
     }

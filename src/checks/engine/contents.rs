@@ -12,6 +12,7 @@ use super::options::FileDepth;
 use super::pages::{DeletedPositions, FilePages};
 use super::report::Report;
 use super::row_ids::TableRowIds;
+use super::sighting::{Sighting, Turn};
 use super::source::Source;
 use super::stage::{Stages, run_stage};
 use super::to_read::FileToRead;
@@ -52,20 +53,26 @@ impl<'a> Contents<'a, '_> {
     /// `files` go by table and data file, and a data file comes after its delete files.
     pub fn check(&mut self, files: &'a [FileToRead]) -> Result<()> {
         let call = self.store.call();
-        call.expect_steps(files.len());
-        let parquet = files.iter().filter(|file| !file.record.is_vector);
+        let only = self.report.scope.only;
+        let files = files
+            .iter()
+            .filter(move |file| only.is_none_or(|only| file.record.lifetime.contains(only)));
+        call.expect_steps(files.clone().count());
+        let parquet = files.clone().filter(|file| !file.record.is_vector);
         let mut footers = pin!(Footer::read_all(
             self.store,
             parquet.map(FileToRead::target)
         ));
         let mut carried = Carried::default();
-        let mut files = files.iter().peekable();
+        let mut files = files.peekable();
         while files.peek().is_some() {
             call.set_stage("reading Parquet footers");
             let group = call.wait(self.next_group(&mut files, &mut footers))?;
             self.check_group(group, &mut carried)?;
         }
-        self.report_unreadable(carried)
+        self.report_unreadable(carried)?;
+        self.report.sighting = None;
+        Ok(())
     }
 
     /// As many files as have their pages read together. `footers` has one for each that is not a vector.
@@ -116,6 +123,7 @@ impl<'a> Contents<'a, '_> {
                 FileKind::Data => footer.row_id_position(),
                 FileKind::Delete { .. } => footer.positions_leaf(),
             },
+            wants_only_numbers: !self.stages.needs_every_page(self.report),
         })
     }
 
@@ -135,6 +143,7 @@ impl<'a> Contents<'a, '_> {
         for (mut footer, file) in group {
             self.store.call().check()?;
             self.store.call().count_steps(1);
+            self.report.sighting = Some(Sighting::of(&file.record, Turn::Read));
             if carried.table_id != file.record.table_id {
                 carried.table_id = file.record.table_id;
                 let inlined = carried
@@ -255,12 +264,14 @@ impl<'a> Contents<'a, '_> {
             .iter()
             .filter(|stage| needed.contains(&stage.file.row_id()))
         {
+            self.report.sighting = Some(Sighting::of(stage.file, Turn::Unreadable));
             run_stage(&self.stages.footer, stage, self.report);
         }
         for stage in damaged
             .iter()
             .filter(|stage| needed.contains(&stage.file.row_id()))
         {
+            self.report.sighting = Some(Sighting::of(stage.file, Turn::Damaged));
             run_stage(&self.stages.pages, stage, self.report);
         }
         Ok(())

@@ -85,6 +85,7 @@ pub fn run(
     let files_outside_share = search.outside_share;
     let orphan_files = run.check_files(search, with_losses, &totals, &mut unread, &mut report)?;
 
+    let withheld_repairs = report.withheld_repairs.iter().copied().collect();
     let (findings, runs) = conclude(report, &checks, &unread, |check| source.why_unread(check));
     let vitals = (!source.has_lost_rows()).then(|| vitals(&totals, orphan_files));
     drop(totals);
@@ -103,6 +104,7 @@ pub fn run(
         }),
         bookkeeping: Bookkeeping::default(),
         files_outside_share,
+        withheld_repairs,
     })
 }
 
@@ -141,6 +143,7 @@ pub fn run_without_rows(
         outline: None,
         bookkeeping: Bookkeeping::default(),
         files_outside_share: 0,
+        withheld_repairs: Vec::new(),
     }
 }
 

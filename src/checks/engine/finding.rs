@@ -9,6 +9,7 @@ use super::check::{Category, Check, Input, Priority, Reach};
 use super::evidence::{Defect, Evidence};
 use super::fix::{Edit, Fix, Group};
 use super::remedy::Remedy;
+use super::sighting::Sighting;
 use crate::lake::{ColumnId, DataFile, FileId, Lifetime, Row, RowId, SnapshotId, TableId, paths};
 
 #[derive(Clone)]
@@ -45,6 +46,8 @@ pub struct Finding {
     pub rows_affected: Option<u64>,
     /// A baseline has accepted it, so it counts for no gate and no status.
     pub is_known: bool,
+    /// Set if it shows in the contents of a file.
+    pub sighting: Option<Sighting>,
     /// Tells apart the faults of one check at one row.
     pub(super) instance: u64,
     /// Tells apart those that would still share a fingerprint. The gravest of them has none.
@@ -84,6 +87,7 @@ impl Check {
             occurrences: 1,
             rows_affected: None,
             is_known: false,
+            sighting: None,
             instance: 0,
             twin: None,
         }

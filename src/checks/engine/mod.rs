@@ -22,6 +22,7 @@ mod remedy;
 mod report;
 mod row_ids;
 mod share;
+mod sighting;
 mod sorted_run;
 mod source;
 mod stage;

@@ -30,6 +30,8 @@ pub struct Options {
     pub max_per_check: usize,
     /// Keeps each finding with its edits, for a repair.
     pub is_planning: bool,
+    /// The findings will be merged with those of other parts, so none that is gathered from many files is folded.
+    pub is_for_merging: bool,
     /// The names of the files that a plan will write, which are not looked for.
     pub planned_files: BTreeSet<String>,
 }
@@ -45,6 +47,7 @@ impl Default for Options {
             share: Share::default(),
             max_per_check: 1000,
             is_planning: false,
+            is_for_merging: false,
             planned_files: BTreeSet::new(),
         }
     }

@@ -5,8 +5,9 @@ use std::time::Duration;
 
 use super::check::{Category, Check, Priority};
 use super::finding::Finding;
+use super::fix::Group;
 use super::tally::Tally;
-use crate::lake::{Counters, History, Names, Snapshot, SnapshotId};
+use crate::lake::{Counters, History, Names, Snapshot, SnapshotId, TableId};
 
 pub struct Outcome {
     /// The catalog's address, without secrets.
@@ -25,6 +26,8 @@ pub struct Outcome {
     pub outline: Option<Outline>,
     /// How many files were not read, since they lie outside the share that was asked for.
     pub files_outside_share: usize,
+    /// The repairs that some file of a table stands in the way of.
+    pub withheld_repairs: Vec<(Group, TableId)>,
 }
 
 impl Outcome {

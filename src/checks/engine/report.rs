@@ -1,5 +1,6 @@
 //! Collects what the rules find, and leaves out what the call did not ask for.
 
+use std::collections::BTreeSet;
 use std::collections::hash_map::Entry;
 use std::time::Instant;
 
@@ -11,6 +12,7 @@ use super::finding::Finding;
 use super::fix::Group;
 use super::model::Model;
 use super::options::Options;
+use super::sighting::{FILES_MARK, Sighting};
 use super::tally::Tally;
 use crate::lake::{Lifetime, RowId, SnapshotId, TableChange, TableId};
 use crate::text::counted;
@@ -41,6 +43,8 @@ pub struct LostCommit {
 struct Gathered {
     first: Finding,
     files: usize,
+    /// Those that sort first, which does not depend on how the files were split into parts.
+    other_paths: BTreeSet<String>,
     describe: Box<dyn FnOnce(String) -> String + Send>,
 }
 
@@ -54,6 +58,8 @@ pub struct Report<'a> {
     pub(super) has_unreadable_tables: bool,
     /// The table in hand, if one of its files or inlined rows cannot be used.
     unreadable_table: Option<TableId>,
+    /// The file in hand, while contents are read.
+    pub(super) sighting: Option<Sighting>,
     gathered: Vec<Gathered>,
     gathered_at: FxHashMap<(&'static str, Option<RowId>, u64), usize>,
 }
@@ -68,6 +74,7 @@ impl<'a> Report<'a> {
             has_future_rows: false,
             has_unreadable_tables: !scope.unreadable_tables.is_empty(),
             unreadable_table: None,
+            sighting: None,
             gathered: Vec::new(),
             gathered_at: FxHashMap::default(),
         }
@@ -131,7 +138,8 @@ impl<'a> Report<'a> {
         {
             fix.edits = Vec::new();
         }
-        let cap = self.cap(finding.check);
+        finding.sighting = finding.sighting.or(self.sighting);
+        let cap = self.cap(&finding);
         self.tallies
             .entry(finding.check.id)
             .or_default()
@@ -141,9 +149,15 @@ impl<'a> Report<'a> {
     /// Adds one finding for all the files that show the same fault. `describe` takes their number, as in "3 files".
     pub fn gather(
         &mut self,
-        finding: Finding,
+        mut finding: Finding,
         describe: impl FnOnce(String) -> String + Send + 'static,
     ) {
+        if let (Some(only), Some(span)) = (self.scope.only, finding.span)
+            && !span.contains(only)
+        {
+            return;
+        }
+        finding.sighting = self.sighting;
         match self
             .gathered_at
             .entry((finding.check.id, finding.row.clone(), finding.instance))
@@ -151,8 +165,12 @@ impl<'a> Report<'a> {
             Entry::Occupied(position) => {
                 let gathered = &mut self.gathered[*position.get()];
                 gathered.files += 1;
-                if gathered.files <= MOST_GATHERED_PATHS {
-                    gathered.first.other_paths.extend(finding.path);
+                let other_path = finding
+                    .path
+                    .filter(|path| Some(path) != gathered.first.path.as_ref());
+                gathered.other_paths.extend(other_path);
+                if gathered.other_paths.len() >= MOST_GATHERED_PATHS {
+                    gathered.other_paths.pop_last();
                 }
                 gathered.first.span = gathered
                     .first
@@ -165,6 +183,7 @@ impl<'a> Report<'a> {
                 self.gathered.push(Gathered {
                     first: finding,
                     files: 1,
+                    other_paths: BTreeSet::new(),
                     describe: Box::new(describe),
                 });
             }
@@ -176,10 +195,16 @@ impl<'a> Report<'a> {
         for Gathered {
             mut first,
             files,
+            other_paths,
             describe,
         } in std::mem::take(&mut self.gathered)
         {
-            first.message = describe(counted(files, "file"));
+            first.message = match self.scope.options.is_for_merging {
+                true => describe(FILES_MARK.into()),
+                false => describe(counted(files, "file")),
+            };
+            first.other_paths.extend(other_paths);
+            first.sighting = first.sighting.map(|sighting| sighting.as_first_of(files));
             self.add(first);
         }
     }
@@ -218,9 +243,12 @@ impl<'a> Report<'a> {
         }
     }
 
-    fn cap(&self, check: &Check) -> usize {
+    fn cap(&self, finding: &Finding) -> usize {
         let options = self.scope.options;
-        if check.is_common && !options.is_planning {
+        let is_gathered = finding.sighting.is_some_and(|own| own.files.is_some());
+        if options.is_for_merging && is_gathered {
+            usize::MAX
+        } else if finding.check.is_common && !options.is_planning {
             0
         } else {
             options.max_per_check

@@ -13,6 +13,8 @@ pub struct Share {
     /// Only the files that were added after this snapshot.
     pub since: Option<SnapshotId>,
     pub part: Option<Part>,
+    /// A part holds whole tables, and not files of all tables.
+    pub goes_by_table: bool,
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -58,8 +60,12 @@ impl Share {
     }
 
     pub(super) fn has(&self, file: &FileRecord, model: &Model) -> bool {
-        // A delete file goes with its data file.
-        let hash = xxh3_64(&file.data_file_id.0.to_le_bytes());
+        let id = match file.table_id {
+            Some(table_id) if self.goes_by_table => table_id.0,
+            // A delete file goes with its data file.
+            _ => file.data_file_id.0,
+        };
+        let hash = xxh3_64(&id.to_le_bytes());
         let is_in_part = self
             .part
             .is_none_or(|part| hash % part.count == part.number - 1);

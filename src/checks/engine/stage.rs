@@ -68,6 +68,13 @@ impl Stages {
         }
         stages
     }
+
+    /// If not, only row ids and the positions of deleted rows are read.
+    pub fn needs_every_page(&self, report: &Report) -> bool {
+        let of_footers = self.footer.iter().map(|(check, _)| check);
+        let of_pages = self.pages.iter().map(|(check, _)| check);
+        of_footers.chain(of_pages).any(|check| report.is_on(check))
+    }
 }
 
 pub(super) fn run_stage<T, F: Fn(&T, &mut Report) -> usize>(

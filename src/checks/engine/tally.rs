@@ -59,16 +59,21 @@ impl Tally {
     }
 }
 
+/// The row that stands for so many findings like this one.
+pub(super) fn unlisted(like: &Finding, occurrences: u64) -> Finding {
+    let message =
+        format!("{occurrences} more of these are not listed. Raise max_per_check to see them.");
+    let mut summary = like.check.found(message).instance(u64::MAX);
+    summary.occurrences = occurrences;
+    summary.sighting = like.sighting;
+    summary
+}
+
 fn summarise(mut rest: Finding) -> Finding {
     if !rest.check.is_common {
-        let message = format!(
-            "{} more of these are not listed. Raise max_per_check to see them.",
-            rest.occurrences
-        );
-        let mut summary = rest.check.found(message).instance(u64::MAX);
+        let mut summary = unlisted(&rest, rest.occurrences);
         summary.priority = rest.priority;
         summary.is_mended = rest.is_mended;
-        summary.occurrences = rest.occurrences;
         summary.rows_affected = rest.rows_affected;
         summary.span = rest.span;
         return summary;

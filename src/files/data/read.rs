@@ -118,10 +118,12 @@ fn assemble(
     }
     failed_tests.sort_unstable();
     failed_tests.dedup();
+    let measured = match request.wants_only_numbers {
+        true => Some(footer.clone()),
+        false => footer.with_measured(statistics, has_nan),
+    };
     Ok(Data {
-        measured: footer
-            .with_measured(statistics, has_nan)
-            .ok_or(DataFault::Unsupported)?,
+        measured: measured.ok_or(DataFault::Unsupported)?,
         contradiction,
         failed_tests: failed_tests
             .into_iter()

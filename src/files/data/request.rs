@@ -9,6 +9,8 @@ pub struct Request<'a> {
     pub tests: Vec<PartitionTest>,
     /// The leaf whose values are wanted.
     pub numbers_in: Option<usize>,
+    /// No other leaf is read, and the answer has the footer as it is.
+    pub wants_only_numbers: bool,
 }
 
 impl Request<'_> {

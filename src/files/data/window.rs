@@ -39,6 +39,9 @@ pub(super) fn windows<'a>(request: &'a Request<'a>) -> Result<Vec<Window<'a>>, D
     for group in request.footer.row_groups() {
         rows = rows.checked_add(group.num_rows()).ok_or(MISCOUNTED)?;
         for (leaf, metadata) in group.columns().iter().enumerate() {
+            if request.wants_only_numbers && request.numbers_in != Some(leaf) {
+                continue;
+            }
             let pages = pages_of(metadata, request.file.size)?;
             let bloom_filter = bloom_filter_of(metadata, request);
             let bytes = length(&pages) + bloom_filter.as_ref().map_or(0, length);

@@ -47,6 +47,7 @@ impl<'l> Opened<'l> {
             footer: &self.footer,
             tests: Vec::new(),
             numbers_in,
+            wants_only_numbers: false,
         };
         let answer = read_data(self.store, &[request])?.pop();
         let data = sound(self.object, answer.unwrap_or(Err(DataFault::Unsupported)))?;

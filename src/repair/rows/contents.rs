@@ -137,6 +137,7 @@ impl Lake<'_> {
             footer,
             tests,
             numbers_in,
+            wants_only_numbers: false,
         };
         match read_data(self.listing()?.store(), &[request])?.pop() {
             Some(Ok(data)) => Ok(data),

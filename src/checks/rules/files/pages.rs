@@ -71,7 +71,7 @@ fn footers_describe_their_pages(stage: &FilePages, report: &mut Report) -> usize
     1
 }
 
-static ROW_ID_REPEATED: Check = Check {
+pub static ROW_ID_REPEATED: Check = Check {
     id: "row_id_repeated",
     rule: "No two live rows of a table have one row id, counting the ids that updates, merges and flushes keep inside their files.",
     impact: "Rows are doubled, or an updated row is there in both versions.",
