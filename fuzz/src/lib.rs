@@ -108,6 +108,7 @@ pub fn in_database(
         fail_if_internal(Call::run(
             Arc::default(),
             Access::Everything,
+            Default::default(),
             Some(BUDGET),
             read,
         ));

@@ -8,11 +8,13 @@ use std::time::Duration;
 
 use arrow::array::RecordBatch;
 
+use super::allocator;
 use super::interrupt::Watch;
 use super::terminal::{self, Progress};
 use super::{Arguments, Column, Defaults, Function, Request, Rows};
 use crate::embedded::{HostSettings, PersistentSecrets};
 use crate::error::{Error, Result};
+use crate::store::spill::Limits;
 use crate::store::{Access, Call, Control};
 
 const BATCHES_AHEAD: usize = 2;
@@ -50,6 +52,10 @@ impl Job {
         Call::run(
             control,
             self.access.clone(),
+            Limits {
+                address_space: allocator::address_space_left(),
+                ..self.host.limits.clone()
+            },
             budget.map(Duration::from_millis),
             |call| {
                 let call = &call.with_secrets(PersistentSecrets::of(&self.host));
@@ -92,6 +98,7 @@ pub(super) struct Worker {
 impl Worker {
     /// The job can write once [`Worker::next_batch`] has been called.
     pub fn start(job: Job) -> Result<Self> {
+        allocator::hold_reserve()?;
         let (sender, batches) = sync_channel(BATCHES_AHEAD);
         let control = Arc::new(Control::default());
         control.gate.close();

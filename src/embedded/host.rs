@@ -1,6 +1,7 @@
 //! The host's settings that a private instance must share.
 
 use super::literal;
+use crate::store::spill::Limits;
 
 /// These say where extensions and persistent secrets are, and whether they may be used.
 const INHERITED: [&str; 5] = [
@@ -17,6 +18,7 @@ pub struct HostSettings {
     pub allows_unsigned_extensions: bool,
     /// Single files that may be read although external access is off.
     pub allowed_paths: Vec<String>,
+    pub limits: Limits,
 }
 
 impl HostSettings {
@@ -33,6 +35,7 @@ impl HostSettings {
             allows_unsigned_extensions: setting("allow_unsigned_extensions")
                 .is_some_and(|value| value == "true"),
             allowed_paths,
+            limits: Limits::read(setting),
         }
     }
 

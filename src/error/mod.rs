@@ -68,6 +68,14 @@ impl Error {
         }
     }
 
+    pub fn out_of_memory() -> Self {
+        Self::Refused(
+            "this call needs more memory than the system allows this process. \
+             Raise its limits (ulimit -v and ulimit -d), or run the call on a larger machine."
+                .into(),
+        )
+    }
+
     /// A bug of ours, at the caller's file and line. Call it in a closure: handed to `map_err` by name, its caller
     /// is the standard library.
     #[track_caller]

@@ -7,7 +7,7 @@ use crate::catalog::system::InlinedInsert;
 use crate::catalog::{Catalog, Stored};
 use crate::error::Result;
 use crate::lake::SnapshotId;
-use crate::store::{Call, KeyRange};
+use crate::store::KeyRange;
 
 pub(super) const MANY_FILES: u64 = 100;
 pub(super) const SMALL_FILE_BYTES: u64 = 8 << 20;
@@ -44,8 +44,9 @@ impl Census {
             table_ids.push(table.table_id)
         })?;
         table_ids.sort_unstable();
-        let cuts = (1..Call::threads())
-            .filter_map(|part| table_ids.get(part * table_ids.len() / Call::threads()))
+        let threads = catalog.call().threads();
+        let cuts = (1..threads)
+            .filter_map(|part| table_ids.get(part * table_ids.len() / threads))
             .map(|&id| DATA_FILE.key(&[id]));
         let starts: Vec<_> = [DATA_FILE.key(&[])].into_iter().chain(cuts).collect();
         let ends = starts

@@ -1,4 +1,4 @@
-//! What one SQL call owns: its runtime, its time budget and its stop flag.
+//! What one SQL call owns: its runtime, its memory, its time budget and its stop flag.
 
 use std::future::Future;
 use std::sync::Arc;
@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 use tokio::runtime::{Builder, Handle};
 use tokio::sync::{OwnedRwLockReadGuard, RwLock};
 
+use super::spill::{Limits, Memory};
 use super::{Access, Control, SecretStore, StoredSecret, WriteGate};
 use crate::error::{Error, Result};
 
@@ -19,8 +20,10 @@ pub struct Call {
     runtime: Handle,
     control: Arc<Control>,
     access: Arc<Access>,
+    memory: Memory,
     secrets: Option<Arc<dyn SecretStore>>,
     started: Instant,
+    is_stoppable: bool,
     budget: Option<Duration>,
     /// Each errand holds it for reading, so taking it for writing waits for them all.
     errands: Arc<RwLock<()>>,
@@ -32,6 +35,7 @@ impl Call {
     pub fn run<T>(
         control: Arc<Control>,
         access: Access,
+        limits: Limits,
         budget: Option<Duration>,
         work: impl FnOnce(&Call) -> Result<T>,
     ) -> Result<T> {
@@ -50,13 +54,15 @@ impl Call {
             runtime: runtime.handle().clone(),
             control,
             access: Arc::new(access),
+            memory: Memory::new(limits),
+            is_stoppable: true,
             secrets: None,
             started: Instant::now(),
             budget,
             errands: Arc::default(),
         };
         call.set_stage("reading");
-        let outcome = work(&call);
+        let outcome = work(&call).and_then(|done| call.memory.check_spills().map(|()| done));
         runtime.block_on(async {
             drop(tokio::time::timeout(ERRAND_LIMIT, call.errands.write()).await);
         });
@@ -66,20 +72,30 @@ impl Call {
 
     /// A call that nothing limits or stops, for use outside DuckDB.
     pub fn unlimited<T>(work: impl FnOnce(&Call) -> Result<T>) -> Result<T> {
-        Self::run(Arc::default(), Access::Everything, None, work)
+        Self::run(
+            Arc::default(),
+            Access::Everything,
+            Limits::default(),
+            None,
+            work,
+        )
     }
 
-    /// The same call, deaf to Ctrl-C and the budget: for reporting on a write that has happened.
+    /// The same call, deaf to Ctrl-C and to its limits of time and memory: for reporting on a write that has happened.
     pub fn unstoppable(&self) -> Call {
         Call {
             control: Arc::default(),
-            budget: None,
+            is_stoppable: false,
             ..self.clone()
         }
     }
 
-    /// Fails once the call is cancelled or over its budget. Long loops call this as they go.
+    /// Fails once the call is cancelled or over its time or memory. Long loops call this as they go.
     pub fn check(&self) -> Result<()> {
+        if !self.is_stoppable {
+            return self.memory.check_spills();
+        }
+        self.memory.check()?;
         if self.control.is_cancelled() {
             return Err(Error::Interrupted);
         }
@@ -107,6 +123,10 @@ impl Call {
 
     pub fn runtime(&self) -> &Handle {
         &self.runtime
+    }
+
+    pub fn memory(&self) -> &Memory {
+        &self.memory
     }
 
     pub fn access(&self) -> &Access {

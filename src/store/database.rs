@@ -266,7 +266,7 @@ impl Database {
             false => sst.confirm(store).map(Result::err),
         };
         let threads = if store.root().is_local() {
-            Call::threads()
+            call.threads()
         } else {
             CONCURRENT_FILES
         };

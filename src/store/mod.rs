@@ -28,6 +28,7 @@ mod read_only;
 mod run_cursor;
 mod salvage;
 mod scan;
+pub mod spill;
 mod sst;
 mod sst_counts;
 mod sst_format;

@@ -13,7 +13,7 @@ impl Call {
         items: &[I],
         work: impl Fn(&I) -> Result<T> + Sync,
     ) -> Result<Vec<T>> {
-        self.parallel_on(Self::threads(), items, work)
+        self.parallel_on(self.threads(), items, work)
     }
 
     /// As [`Call::parallel`], with more threads than cores for work that mostly waits.
@@ -67,11 +67,9 @@ impl Call {
         })
     }
 
-    /// Each thread holds read-ahead buffers, so the cap bounds memory on large machines.
-    pub fn threads() -> usize {
-        std::thread::available_parallelism()
-            .map_or(1, usize::from)
-            .min(8)
+    /// By DuckDB's `threads`.
+    pub fn threads(&self) -> usize {
+        self.memory().threads()
     }
 }
 

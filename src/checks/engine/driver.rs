@@ -26,7 +26,6 @@ use crate::error::{Error, Result};
 use crate::files::DataRoot;
 use crate::files::Listing;
 use crate::lake::{Definitions, FileKind, History, SnapshotId, TableId, UnreadableKind};
-use crate::store::Call;
 
 /// Checks a lake by `rules` and by its source's own checks. `only` is the snapshot that `options` asks for.
 pub fn run(
@@ -311,8 +310,9 @@ impl<'a> Run<'a> {
         let tables = &self.model.names.tables;
         let mut parts = vec![Part::Definitions];
         let mut start = TableId(0);
-        for share in 1..Call::threads() {
-            if let Some(cut) = tables.get(share * tables.len() / Call::threads())
+        let threads = self.source.call().threads();
+        for share in 1..threads {
+            if let Some(cut) = tables.get(share * tables.len() / threads)
                 && cut.id > start
             {
                 parts.push(Part::Tables(start..=TableId(cut.id.0 - 1)));

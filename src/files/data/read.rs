@@ -13,7 +13,7 @@ use super::request::{Data, Request};
 use super::window::{Window, windows};
 use crate::error::{Error, Result};
 use crate::files::Target;
-use crate::store::{Call, Store};
+use crate::store::Store;
 
 /// Ranges this close are fetched as one.
 const SMALL_GAP_BYTES: u64 = 64 << 10;
@@ -31,7 +31,7 @@ pub fn read_data(store: &Store, requests: &[Request]) -> Result<Vec<Outcome<Data
     for (request, plan) in requests.iter().zip(&plans) {
         jobs.extend(plan.iter().flatten().map(|window| (request.file, window)));
     }
-    let readers = (Call::threads() * 2).clamp(FEWEST_READERS, MOST_READERS);
+    let readers = (call.threads() * 2).clamp(FEWEST_READERS, MOST_READERS);
     let measured = call.parallel_on(readers, &jobs, |&(file, window)| {
         let fetched = fetch(store, file, &window.ranges())?;
         let outcome =

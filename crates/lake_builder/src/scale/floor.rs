@@ -9,7 +9,6 @@ use futures::{StreamExt, TryStreamExt};
 use object_store::local::LocalFileSystem;
 use rocklake_doctor::catalog::entities::{DATA_FILE, FILE_COLUMN_STATS};
 use rocklake_doctor::catalog::system::{DATA_FILE_INDEX, NEXT_CATALOG_ID};
-use rocklake_doctor::store::Call;
 use slatedb::config::ScanOptions;
 use slatedb::{DbReader, DbReaderMode};
 
@@ -34,7 +33,7 @@ pub fn floor(catalog: &Path) -> Outcome<()> {
             .ok_or("this is not a generated catalog")?;
         let scans = futures::stream::iter(ranges(NEXT_CATALOG_ID.decode_number(&counter)?))
             .map(|keys| tokio::spawn(count(reader.clone(), keys)))
-            .buffer_unordered(Call::threads());
+            .buffer_unordered(cores());
         let rows = scans
             .try_collect::<Vec<_>>()
             .await?
@@ -50,7 +49,7 @@ pub fn floor(catalog: &Path) -> Outcome<()> {
 
 /// Splits the three large kinds of row by table id, so that every core has work to the end.
 fn ranges(next_table_id: u64) -> Vec<Keys> {
-    let parts = Call::threads() as u64;
+    let parts = cores() as u64;
     let splits: Vec<_> = [&DATA_FILE, &FILE_COLUMN_STATS, &DATA_FILE_INDEX]
         .into_iter()
         .flat_map(|entity| (0..parts).map(move |part| entity.key(&[next_table_id * part / parts])))
@@ -80,4 +79,8 @@ async fn count(reader: Arc<DbReader>, keys: Keys) -> Result<u64, slatedb::Error>
         rows += 1;
     }
     Ok(rows)
+}
+
+fn cores() -> usize {
+    std::thread::available_parallelism().map_or(1, usize::from)
 }
