@@ -231,13 +231,13 @@ impl History {
         }
     }
 
-    /// One file for each of the next few tables.
+    /// One file for each of the next few tables, in turn.
     fn insert_share(&mut self, commit: &mut Commit) {
         let set_up = (self.schemas.len() + self.tables.len()) as u64;
         let due = (self.shape.files * (self.snapshot - set_up))
             .checked_div(self.shape.snapshots.saturating_sub(set_up));
         let share = due.unwrap_or(0).saturating_sub(self.data_files);
-        for _ in 0..share.clamp(1, self.shape.tables) {
+        for turn in 0..share.max(1) {
             let (table, rows) = (
                 (self.data_files % self.shape.tables) as usize,
                 self.random.u64(100..2000),
@@ -248,9 +248,11 @@ impl History {
             totals.record_count += rows;
             totals.file_size_bytes += size_of_rows(rows);
             commit.put(totals);
-            commit
-                .intents
-                .push(format!("inserted_into_table:{table_id}"));
+            if turn < self.shape.tables {
+                commit
+                    .intents
+                    .push(format!("inserted_into_table:{table_id}"));
+            }
             // Only the first column, which counts rows, widens its bounds after the first insert.
             for column_id in 1..=if first_row == 0 { COLUMNS_PER_TABLE } else { 1 } {
                 let (min, max) = if column_id == 1 {
