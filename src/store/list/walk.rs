@@ -14,8 +14,8 @@ use object_store::path::Path;
 
 use super::{Depth, Found};
 use crate::error::Result;
+use crate::store::Store;
 use crate::store::passed_over::{Obstacle, obstacle_in};
-use crate::store::{Call, Store};
 
 const ENTRIES_IN_A_STEP: usize = 1024;
 
@@ -48,7 +48,7 @@ pub(super) async fn visit_all(
     let mut waiting = vec![Step::Open(root.clone())];
     let walk = Arc::new(Walk { root, depth });
     // Some go on while the visitor has its turn.
-    let most_running = 2 * Call::threads();
+    let most_running = 2 * store.call().threads();
     let mut running = FuturesUnordered::new();
     loop {
         while running.len() < most_running
