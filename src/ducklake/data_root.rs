@@ -42,36 +42,21 @@ impl Metadata {
         })
     }
 
-    /// A path that is "not relative" may still depend on the directory that its writer ran in. Such a path is made
-    /// absolute where its place can be told: below the data root, or else beside the metadata file.
     pub fn anchor_paths<'a>(&self, all: impl Iterator<Item = &'a mut StoredPath>) -> Result<()> {
-        let is_loose = |path: &&mut StoredPath| {
-            path.is_relative == Some(false) && !path.is_empty() && is_relative(&path.text)
-        };
-        let mut loose = all.filter(is_loose).peekable();
-        if loose.peek().is_none() {
-            return Ok(());
-        }
-        let (data_path, root) = (self.setting("data_path")?, self.data_root()?.known());
-        let exists = |path: &str| {
-            Location::parse(path).is_ok_and(|place| self.call().access().permit(&place).is_ok())
-                && Path::new(path).exists()
-        };
-        for path in loose {
-            let below_data_path = data_path
-                .as_ref()
-                .and_then(|data_path| Path::new(&path.text).strip_prefix(data_path).ok());
-            let slash = if path.text.ends_with('/') { "/" } else { "" };
-            if let (Some(below), Some(root)) = (below_data_path, &root) {
-                path.text = format!("{root}/{}{slash}", below.display());
-            } else if let Some(beside) = self.beside_metadata(&path.text)
-                && !exists(&path.text)
-                && exists(&beside)
-            {
-                path.text = beside;
-            }
+        let mut loose = all.filter(|path| is_loose(path)).peekable();
+        if loose.peek().is_some() {
+            let anchor = self.anchor()?;
+            loose.for_each(|path| anchor.apply(path));
         }
         Ok(())
+    }
+
+    pub fn anchor(&self) -> Result<Anchor<'_>> {
+        Ok(Anchor {
+            metadata: self,
+            data_path: self.setting("data_path")?,
+            root: self.data_root()?.known(),
+        })
     }
 
     fn beside_metadata(&self, relative: &str) -> Option<String> {
@@ -101,4 +86,42 @@ impl Metadata {
 
 fn is_relative(path: &str) -> bool {
     paths::looks_relative(path) && !path.starts_with("~/")
+}
+
+/// A path that is "not relative" may still depend on the directory that its writer ran in. This makes such a path
+/// absolute where its place can be told: below the data root, or else beside the metadata file. It runs no query.
+pub struct Anchor<'a> {
+    metadata: &'a Metadata,
+    data_path: Option<String>,
+    root: Option<Location>,
+}
+
+impl Anchor<'_> {
+    pub fn apply(&self, path: &mut StoredPath) {
+        if !is_loose(path) {
+            return;
+        }
+        let access = self.metadata.call().access();
+        let exists = |path: &str| {
+            Location::parse(path).is_ok_and(|place| access.permit(&place).is_ok())
+                && Path::new(path).exists()
+        };
+        let below_data_path = self
+            .data_path
+            .as_ref()
+            .and_then(|data_path| Path::new(&path.text).strip_prefix(data_path).ok());
+        let slash = if path.text.ends_with('/') { "/" } else { "" };
+        if let (Some(below), Some(root)) = (below_data_path, &self.root) {
+            path.text = format!("{root}/{}{slash}", below.display());
+        } else if let Some(beside) = self.metadata.beside_metadata(&path.text)
+            && !exists(&path.text)
+            && exists(&beside)
+        {
+            path.text = beside;
+        }
+    }
+}
+
+fn is_loose(path: &StoredPath) -> bool {
+    path.is_relative == Some(false) && !path.is_empty() && is_relative(&path.text)
 }

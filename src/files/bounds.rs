@@ -5,6 +5,8 @@ use std::borrow::Cow;
 use chrono::{DateTime, NaiveDate, NaiveTime, TimeDelta};
 use uuid::Uuid;
 
+use serde::{Deserialize, Serialize};
+
 use crate::lake::parse_time;
 use crate::text::in_lower_case;
 
@@ -27,7 +29,7 @@ pub enum ValueKind {
 }
 
 /// Bounds of one [`ValueKind`] have the same variant, and only those are compared.
-#[derive(Debug, Clone, PartialEq, PartialOrd)]
+#[derive(Debug, Clone, PartialEq, PartialOrd, Serialize, Deserialize)]
 pub enum Bound<'a> {
     /// Scaled decimals, days, nanoseconds, or 0 and 1.
     Whole(i128),
@@ -48,7 +50,7 @@ impl Bound<'_> {
 }
 
 /// A side that is absent or not understood is `None`, and proves nothing.
-#[derive(Debug, Clone, Default, PartialEq)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Bounds<'a> {
     pub min: Option<Bound<'a>>,
     pub max: Option<Bound<'a>>,

@@ -1,5 +1,6 @@
 //! One listing of the data root, against which every stored path is looked up.
 
+use std::borrow::Cow;
 use std::collections::{HashMap, HashSet};
 use std::sync::atomic::{AtomicBool, Ordering};
 
@@ -7,11 +8,14 @@ use chrono::{DateTime, Utc};
 use futures::{StreamExt, TryStreamExt};
 use object_store::ObjectMeta;
 use object_store::path::Path;
+use rustc_hash::FxHashSet;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::footer::Target;
+use super::large_listing::{PackedObject, directory_markers};
 use crate::error::Result;
 use crate::lake::paths;
+use crate::store::spill::{RunWriter, SortedRun};
 use crate::store::{Location, Obstacle, PassedOver, Store};
 
 const CONCURRENT_LOOKUPS: usize = 32;
@@ -25,16 +29,20 @@ pub struct Object {
 
 impl From<ObjectMeta> for Object {
     fn from(meta: ObjectMeta) -> Self {
-        Self {
-            path: meta.location,
-            size: meta.size,
-            modified: meta.last_modified,
-            is_named: AtomicBool::new(false),
-        }
+        Self::new(meta.location, meta.size, meta.last_modified)
     }
 }
 
 impl Object {
+    pub(super) fn new(path: Path, size: u64, modified: DateTime<Utc>) -> Self {
+        Self {
+            path,
+            size,
+            modified,
+            is_named: AtomicBool::new(false),
+        }
+    }
+
     pub fn name(&self) -> &str {
         self.path.filename().unwrap_or_default()
     }
@@ -87,8 +95,13 @@ pub struct Listing {
     store: Store,
     /// The root as text, ending in a slash.
     data_path: String,
-    /// In path order.
+    /// In path order. Of a listing that is packed, only those that were needed since.
     objects: Vec<Object>,
+    /// Every object, if they are too many to hold.
+    pub(super) packed: Option<SortedRun<PackedObject>>,
+    /// The keys in `packed` that only stand for a directory.
+    pub(super) directory_markers: FxHashSet<String>,
+    object_count: usize,
     passed_over: Vec<PassedOver>,
     /// The same, by the key that a stored path would have.
     obstacles: HashMap<String, Obstacle>,
@@ -97,24 +110,60 @@ pub struct Listing {
 impl Listing {
     /// `store` is any store of the call; its options are used for `root`.
     pub fn read(store: &Store, root: Location) -> Result<Self> {
-        let (store, mut objects) = (store.at(root)?, Vec::<Object>::new());
-        store.call().set_stage("listing the data root");
-        let passed_over = store
-            .call()
-            .wait(store.list_each(store.root().path(), |meta| objects.push(meta.into())))?;
+        Self::read_holding(store, root, usize::MAX)
+    }
+
+    /// The result answers only after [`Listing::match_all`].
+    pub fn read_within_limit(store: &Store, root: Location) -> Result<Self> {
+        Self::read_holding(store, root, store.call().memory().share(16))
+    }
+
+    fn read_holding(store: &Store, root: Location, room: usize) -> Result<Self> {
+        let store = store.at(root)?;
+        let call = store.call();
+        call.set_stage("listing the data root");
+        let (mut objects, mut bytes) = (Vec::<Object>::new(), 0);
+        let mut overflow = None;
+        let passed_over = call.wait(store.list_each(store.root().path(), |meta| {
+            bytes += size_of::<Object>() + meta.location.as_ref().len();
+            objects.push(meta.into());
+            if bytes > room {
+                let run = overflow.get_or_insert_with(|| RunWriter::new(call.memory(), room));
+                for object in objects.drain(..) {
+                    run.push(PackedObject::from(object));
+                }
+                objects.shrink_to(1);
+            }
+        }))?;
         objects.sort_unstable_by(|a, b| a.path.as_ref().cmp(b.path.as_ref()));
         drop_directory_markers(&mut objects);
+        let packed = overflow.map(RunWriter::finish);
+        let directory_markers = packed.as_ref().map(directory_markers).unwrap_or_default();
+        let listed = packed.as_ref().map_or(objects.len(), SortedRun::count);
         let obstacles = passed_over
             .iter()
             .map(|entry| (entry.plain_key.clone(), entry.obstacle))
             .collect();
         Ok(Self {
             data_path: paths::as_directory(&store.root().to_string()),
+            object_count: listed.saturating_sub(directory_markers.len()),
             store,
             objects,
+            packed,
+            directory_markers,
             passed_over,
             obstacles,
         })
+    }
+
+    pub(super) fn add_objects(&mut self, mut objects: Vec<Object>) {
+        self.objects.append(&mut objects);
+        self.objects
+            .sort_unstable_by(|a, b| a.path.as_ref().cmp(b.path.as_ref()));
+    }
+
+    pub fn object_count(&self) -> usize {
+        self.object_count
     }
 
     pub fn store(&self) -> &Store {
@@ -148,11 +197,7 @@ impl Listing {
     /// Compares places, not text: another spelling of the root, `//` or a link finds the same object.
     pub fn find(&self, resolved: &str) -> Lookup<'_> {
         let root = self.store.root();
-        let base =
-            self.data_path.len() - root.path().as_ref().len() - usize::from(!root.path().is_root());
-        if resolved.starts_with(&self.data_path)
-            && let Some(object) = self.object(&resolved[base..])
-        {
+        if let Some(object) = self.literal_key(resolved).and_then(|key| self.object(key)) {
             return Lookup::Listed(object);
         }
         let Ok(written) = Location::of_stored(resolved) else {
@@ -179,6 +224,44 @@ impl Listing {
                 Some(Obstacle::LinkLoop | Obstacle::Forbidden) => Lookup::Elsewhere(Some(written)),
                 Some(_) => Lookup::Elsewhere(None),
             },
+        }
+    }
+
+    /// The key of a path that spells the data root as we do.
+    fn literal_key<'p>(&self, resolved: &'p str) -> Option<&'p str> {
+        let root = self.store.root().path();
+        let base = self.data_path.len() - root.as_ref().len() - usize::from(!root.is_root());
+        resolved
+            .starts_with(&self.data_path)
+            .then(|| &resolved[base..])
+    }
+
+    /// Every key under which [`Listing::find`] looks, in its order.
+    pub(super) fn possible_keys(&self, resolved: &str) -> Vec<String> {
+        let mut keys = Vec::from_iter(self.literal_key(resolved).map(String::from));
+        if let Ok(written) = Location::of_stored(resolved) {
+            let written = self.store.complete(written);
+            let real = written.without_links();
+            for place in [written, real] {
+                if self.store.root().contains(&place) {
+                    keys.push(place.path().to_string());
+                }
+            }
+        }
+        keys
+    }
+
+    /// The first of those that an object can have.
+    pub(super) fn likely_key<'p>(&self, resolved: &'p str) -> Option<Cow<'p, str>> {
+        let is_key =
+            |key: &str| !key.contains("//") && !key.contains("/./") && !key.contains("/../");
+        match self.literal_key(resolved) {
+            Some(key) if is_key(key) => Some(key.into()),
+            _ => self
+                .possible_keys(resolved)
+                .into_iter()
+                .find(|key| is_key(key))
+                .map(Cow::from),
         }
     }
 

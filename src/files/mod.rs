@@ -10,6 +10,7 @@ mod directories;
 mod encryption;
 mod footer;
 mod footer_requests;
+mod large_listing;
 mod layout;
 mod listing;
 mod metadata;

@@ -1,5 +1,7 @@
 //! DuckLake's change list: what the client asked a commit to do.
 
+use serde::{Deserialize, Serialize};
+
 use super::ids::{ObjectId, TableId};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -22,7 +24,7 @@ impl ObjectKind {
 }
 
 /// What a commit did to a table that it names by id.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub enum Verb {
     Insert,
     Delete,
@@ -35,6 +37,8 @@ pub enum Verb {
 }
 
 impl Verb {
+    pub const COUNT: usize = Self::Alter as usize + 1;
+
     pub fn is_insert(self) -> bool {
         matches!(self, Self::Insert | Self::InlinedInsert)
     }

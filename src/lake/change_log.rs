@@ -1,6 +1,6 @@
 //! What every commit meant to do, indexed for comparison with the rows that begin and end there.
 
-use std::sync::OnceLock;
+use std::ops::Deref;
 
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
@@ -19,7 +19,7 @@ pub struct RepairNote {
     pub mends: Vec<String>,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct TableChange {
     pub table_id: TableId,
     pub snapshot: SnapshotId,
@@ -41,21 +41,26 @@ pub struct ObjectDrop {
     pub snapshot: SnapshotId,
 }
 
+/// All of the change lists but what they did to tables, which is by far the most.
 #[derive(Default)]
-pub struct ChangeLog {
+pub struct CommitLog {
     recorded: Vec<SnapshotId>,
     exhaustive: Vec<SnapshotId>,
-    by_table: Vec<TableChange>,
-    /// Made on first use, since only the explanation of a fault needs it.
-    by_snapshot: OnceLock<Vec<TableChange>>,
     creations: Vec<Creation>,
     drops: Vec<ObjectDrop>,
     mended: FxHashMap<String, SnapshotId>,
 }
 
-impl ChangeLog {
+impl CommitLog {
     /// Takes one row of `ducklake_snapshot_changes`, in any order.
-    pub fn add(&mut self, snapshot: SnapshotId, list: &str, author: &str, extra_info: &str) {
+    pub fn add(
+        &mut self,
+        snapshot: SnapshotId,
+        list: &str,
+        author: &str,
+        extra_info: &str,
+        mut on_table_change: impl FnMut(TableChange),
+    ) {
         let mut is_exhaustive = !list.is_empty();
         for change in parse_changes(list) {
             match change {
@@ -66,7 +71,7 @@ impl ChangeLog {
                     name,
                 }),
                 Change::Dropped { kind, id } => self.drops.push(ObjectDrop { kind, id, snapshot }),
-                Change::OfTable { table_id, verb } => self.by_table.push(TableChange {
+                Change::OfTable { table_id, verb } => on_table_change(TableChange {
                     table_id,
                     snapshot,
                     verb,
@@ -88,13 +93,11 @@ impl ChangeLog {
         }
     }
 
-    /// Must be called after the last [`ChangeLog::add`], before any lookup.
+    /// Must be called after the last [`CommitLog::add`], before any lookup.
     pub fn sort(&mut self) {
         self.recorded.sort_unstable();
         self.recorded.dedup();
         self.exhaustive.sort_unstable();
-        self.by_table.sort_unstable();
-        self.by_table.dedup();
         self.creations.sort_by_key(|creation| creation.snapshot);
         self.drops.sort_unstable();
     }
@@ -111,6 +114,70 @@ impl ChangeLog {
     /// Whether the list is not empty and wholly understood. Only then does it prove that something was not meant.
     pub fn is_exhaustive(&self, snapshot: SnapshotId) -> bool {
         self.exhaustive.binary_search(&snapshot).is_ok()
+    }
+
+    /// In snapshot order.
+    pub fn creations(&self) -> &[Creation] {
+        &self.creations
+    }
+
+    pub fn creations_at(&self, snapshot: SnapshotId) -> &[Creation] {
+        with_key(&self.creations, snapshot, |creation| creation.snapshot)
+    }
+
+    pub fn drops(&self) -> &[ObjectDrop] {
+        &self.drops
+    }
+
+    /// In snapshot order.
+    pub fn drops_of(&self, kind: ObjectKind, id: ObjectId) -> &[ObjectDrop] {
+        with_key(&self.drops, (kind, id), |drop| (drop.kind, drop.id))
+    }
+
+    /// The snapshot at which a repair ended the fault with this fingerprint.
+    pub fn mended_at(&self, fingerprint: &str) -> Option<SnapshotId> {
+        self.mended.get(fingerprint).copied()
+    }
+
+    /// Whether a restore, a revert or a repair of a lost commit appended it.
+    pub fn is_of_repair(&self, snapshot: SnapshotId) -> bool {
+        self.mended.values().any(|own| *own == snapshot)
+    }
+
+    pub fn has_repairs(&self) -> bool {
+        !self.mended.is_empty()
+    }
+}
+
+/// All of the change lists, in memory.
+#[derive(Default)]
+pub struct ChangeLog {
+    commits: CommitLog,
+    by_table: Vec<TableChange>,
+}
+
+impl Deref for ChangeLog {
+    type Target = CommitLog;
+
+    fn deref(&self) -> &CommitLog {
+        &self.commits
+    }
+}
+
+impl ChangeLog {
+    /// Takes one row of `ducklake_snapshot_changes`, in any order.
+    pub fn add(&mut self, snapshot: SnapshotId, list: &str, author: &str, extra_info: &str) {
+        self.commits
+            .add(snapshot, list, author, extra_info, |change| {
+                self.by_table.push(change)
+            });
+    }
+
+    /// Must be called after the last [`ChangeLog::add`], before any lookup.
+    pub fn sort(&mut self) {
+        self.commits.sort();
+        self.by_table.sort_unstable();
+        self.by_table.dedup();
     }
 
     /// By table, then by snapshot.
@@ -144,50 +211,5 @@ impl ChangeLog {
             .iter()
             .rfind(|change| is_wanted(change.verb));
         last.map(|change| change.snapshot)
-    }
-
-    /// The tables that the snapshot did this to.
-    pub fn tables_at(&self, snapshot: SnapshotId, verb: Verb) -> impl Iterator<Item = TableId> {
-        let key = |change: &TableChange| (change.snapshot, change.verb);
-        let by_snapshot = self.by_snapshot.get_or_init(|| {
-            let mut changes = self.by_table.clone();
-            changes.sort_by_key(key);
-            changes
-        });
-        with_key(by_snapshot, (snapshot, verb), key)
-            .iter()
-            .map(|change| change.table_id)
-    }
-
-    /// In snapshot order.
-    pub fn creations(&self) -> &[Creation] {
-        &self.creations
-    }
-
-    pub fn creations_at(&self, snapshot: SnapshotId) -> &[Creation] {
-        with_key(&self.creations, snapshot, |creation| creation.snapshot)
-    }
-
-    pub fn drops(&self) -> &[ObjectDrop] {
-        &self.drops
-    }
-
-    /// In snapshot order.
-    pub fn drops_of(&self, kind: ObjectKind, id: ObjectId) -> &[ObjectDrop] {
-        with_key(&self.drops, (kind, id), |drop| (drop.kind, drop.id))
-    }
-
-    /// The snapshot at which a repair ended the fault with this fingerprint.
-    pub fn mended_at(&self, fingerprint: &str) -> Option<SnapshotId> {
-        self.mended.get(fingerprint).copied()
-    }
-
-    /// Whether a restore, a revert or a repair of a lost commit appended it.
-    pub fn is_of_repair(&self, snapshot: SnapshotId) -> bool {
-        self.mended.values().any(|own| *own == snapshot)
-    }
-
-    pub fn has_repairs(&self) -> bool {
-        !self.mended.is_empty()
     }
 }

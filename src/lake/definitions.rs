@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::change_list::ObjectKind;
-use super::change_log::ChangeLog;
+use super::change_log::CommitLog;
 use super::ids::{LARGEST_ID, ObjectId, SchemaId, TableId};
 use super::lifetime::Lifetime;
 use super::row_id::{Row, RowId, Versioned};
@@ -12,10 +12,9 @@ use super::rows::*;
 #[derive(Default)]
 pub struct Definitions {
     pub snapshots: Vec<Snapshot>,
-    pub changes: ChangeLog,
+    pub changes: CommitLog,
     pub schemas: Vec<Schema>,
     pub tables: Vec<Table>,
-    pub columns: Vec<Column>,
     pub views: Vec<View>,
     pub macros: Vec<Macro>,
     pub macro_impls: Vec<MacroImpl>,
@@ -25,7 +24,6 @@ pub struct Definitions {
     pub scheduled_files: Vec<ScheduledFile>,
     pub inlined_tables: Vec<InlinedTable>,
     pub table_stats: Vec<TableStats>,
-    pub column_stats: Vec<ColumnStats>,
     pub partitionings: Vec<Partitioning>,
     pub partition_keys: Vec<PartitionKey>,
     pub sort_orders: Vec<SortOrder>,
@@ -54,7 +52,6 @@ impl Definitions {
         join(&mut self.snapshots, other.snapshots);
         join(&mut self.schemas, other.schemas);
         join(&mut self.tables, other.tables);
-        join(&mut self.columns, other.columns);
         join(&mut self.views, other.views);
         join(&mut self.macros, other.macros);
         join(&mut self.macro_impls, other.macro_impls);
@@ -64,7 +61,6 @@ impl Definitions {
         join(&mut self.scheduled_files, other.scheduled_files);
         join(&mut self.inlined_tables, other.inlined_tables);
         join(&mut self.table_stats, other.table_stats);
-        join(&mut self.column_stats, other.column_stats);
         join(&mut self.partitionings, other.partitionings);
         join(&mut self.partition_keys, other.partition_keys);
         join(&mut self.sort_orders, other.sort_orders);
@@ -82,9 +78,11 @@ impl Definitions {
     /// Puts each list that is searched into the order of its key. Repeated rows stay.
     pub fn sort(&mut self) {
         self.changes.sort();
-        self.snapshots.sort_by_key(|row| row.id);
-        self.columns
-            .sort_by_key(|row| (row.table_id, row.id, row.lifetime.begin));
+        // A stable sort takes memory even if it has nothing to do.
+        if !self.snapshots.is_sorted_by_key(|row| row.id) {
+            self.snapshots.sort_by_key(|row| row.id);
+        }
+        self.snapshots.shrink_to_fit();
         self.macro_impls
             .sort_by_key(|row| (row.macro_id, row.impl_id));
         self.schema_versions
@@ -94,8 +92,6 @@ impl Definitions {
         self.inlined_tables
             .sort_by_key(|row| (row.table_id, row.schema_version));
         self.table_stats.sort_by_key(|row| row.table_id);
-        self.column_stats
-            .sort_by_key(|row| (row.table_id, row.column_id));
         self.partitionings
             .sort_by_key(|row| (row.table_id, row.id, row.lifetime.begin));
         self.partition_keys

@@ -1,5 +1,7 @@
 //! Data and delete files in one shape, with their paths resolved.
 
+use serde::{Deserialize, Serialize};
+
 use super::file_key::FileKey;
 use super::ids::{FileId, MappingId, SnapshotId, TableId};
 use super::lifetime::Lifetime;
@@ -7,13 +9,13 @@ use super::paths::StoredPath;
 use super::row_id::{Row, RowId};
 use super::rows::{DataFile, DeleteFile};
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub enum FileKind {
     Data,
     Delete { delete_file_id: FileId },
 }
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct FileRecord {
     pub kind: FileKind,
     /// `None` for a delete file whose data file has no row.

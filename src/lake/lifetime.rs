@@ -2,13 +2,15 @@
 
 use std::fmt;
 
+use serde::{Deserialize, Serialize};
+
 use super::ids::SnapshotId;
 
 /// How many gaps of one row are told apart. The rest come as one, to bound the cost.
 const EXACT_GAPS: usize = 8;
 
 /// From `begin` up to, and not including, `end`.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Lifetime {
     pub begin: SnapshotId,
     /// [`SnapshotId::NEVER`] for a row that has not ended.

@@ -19,7 +19,9 @@ mod table_name;
 mod time;
 
 pub use change_list::{Change, ObjectKind, Verb, parse_changes};
-pub use change_log::{ChangeLog, Creation, ObjectDrop, REPAIR_AUTHOR, RepairNote, TableChange};
+pub use change_log::{
+    ChangeLog, CommitLog, Creation, ObjectDrop, REPAIR_AUTHOR, RepairNote, TableChange,
+};
 pub use column_type::ColumnType;
 pub use definitions::{Counters, Definitions, Object, Unreadable, UnreadableKind};
 pub use file_key::FileKey;

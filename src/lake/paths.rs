@@ -2,8 +2,10 @@
 
 use xxhash_rust::xxh3::xxh3_64;
 
+use serde::{Deserialize, Serialize};
+
 /// A row's `path` and `path_is_relative`.
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct StoredPath {
     /// Empty if the row has none.
     pub text: String,
@@ -17,14 +19,21 @@ impl StoredPath {
 
     /// Appends this path to `base`, or replaces `base` with it.
     pub fn resolve(&self, base: &str) -> String {
+        let mut resolved = String::with_capacity(base.len() + self.text.len());
+        self.resolve_into(base, &mut resolved);
+        resolved
+    }
+
+    #[inline]
+    pub fn resolve_into(&self, base: &str, resolved: &mut String) {
         let is_relative = self
             .is_relative
             .unwrap_or_else(|| looks_relative(&self.text));
+        resolved.clear();
         if is_relative || self.is_empty() {
-            [base, &self.text].concat()
-        } else {
-            self.text.clone()
+            resolved.push_str(base);
         }
+        resolved.push_str(&self.text);
     }
 }
 

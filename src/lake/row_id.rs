@@ -2,12 +2,14 @@
 
 use std::fmt;
 
+use serde::{Deserialize, Serialize};
+
 use super::ids::{
     ColumnId, FileId, MappingId, ObjectId, PartitionId, SchemaId, SnapshotId, SortId, TableId,
 };
 use super::lifetime::Lifetime;
 
-#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum RowId {
     Setting {
         scope: Option<String>,
@@ -139,7 +141,7 @@ pub enum RowId {
 }
 
 /// A row that only its source can name: one of its own kinds, or one too damaged to have ids.
-#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct OwnRow {
     /// The same in every run. It is part of a finding's fingerprint.
     pub identity: Vec<u8>,
@@ -147,7 +149,7 @@ pub struct OwnRow {
 }
 
 /// The ids by which findings join with the lake's data.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Place {
     pub table: Option<TableId>,
     pub column: Option<ColumnId>,

@@ -1,7 +1,7 @@
 //! Lookups in rows that are sorted by a key.
 
 use std::hash::Hash;
-use std::ops::Range;
+use std::ops::{Range, RangeInclusive};
 
 use rustc_hash::FxHashMap;
 
@@ -17,14 +17,27 @@ pub fn with_key<T, K: Ord>(sorted: &[T], wanted: K, key: impl Fn(&T) -> K) -> &[
     &near[..near.partition_point(|item| key(item) == wanted)]
 }
 
+/// The items with a key in this range, in a slice that is sorted by it.
+pub fn within<'a, T, K: Ord>(
+    sorted: &'a [T],
+    keys: &RangeInclusive<K>,
+    key: impl Fn(&T) -> K,
+) -> &'a [T] {
+    let rest = &sorted[sorted.partition_point(|item| key(item) < *keys.start())..];
+    &rest[..rest.partition_point(|item| key(item) <= *keys.end())]
+}
+
 /// [`with_key`] in constant time, for slices too large to search once for each file or column.
+#[derive(Default)]
 pub struct Index<K>(FxHashMap<K, Range<usize>>);
 
 impl<K: Eq + Hash> Index<K> {
     pub fn new<T>(sorted: &[T], key: impl Fn(&T) -> K) -> Self {
         let mut ranges = FxHashMap::default();
-        for (position, item) in sorted.iter().enumerate() {
-            ranges.entry(key(item)).or_insert(position..position).end += 1;
+        let mut start = 0;
+        for items in sorted.chunk_by(|a, b| key(a) == key(b)) {
+            ranges.insert(key(&items[0]), start..start + items.len());
+            start += items.len();
         }
         Self(ranges)
     }

@@ -1,4 +1,4 @@
-//! Reads the small entities, which the checker holds in memory.
+//! Reads the entities that the checker needs before it comes to the files.
 
 use super::decode::{BadRow, check_plain, decode, decode_under_any_key};
 use super::keys::{numbers_in, row_at};
@@ -7,6 +7,7 @@ use super::streams::held_ranges;
 use crate::catalog::entities::*;
 use crate::catalog::system::*;
 use crate::catalog::{Catalog, Entity, KeyPart, Part, Stored, classify};
+use crate::checks::engine::RowsByTable;
 use crate::error::Result;
 use crate::lake::{
     Counters, Definitions, Lifetime, REPAIR_AUTHOR, SchemaId, SnapshotId, TableId, Unreadable,
@@ -14,22 +15,32 @@ use crate::lake::{
 };
 use crate::store::{KeyRange, Row};
 
-#[derive(Default)]
 pub struct Held {
     pub lake: Definitions,
+    pub by_table: RowsByTable,
     pub own: OwnRows,
     pub rows_read: u64,
 }
 
 impl Held {
+    fn new(catalog: &Catalog) -> Self {
+        Self {
+            lake: Definitions::default(),
+            by_table: RowsByTable::new(catalog.call().memory()),
+            own: OwnRows::default(),
+            rows_read: 0,
+        }
+    }
+
     pub fn read(catalog: &Catalog) -> Result<Self> {
         let ranges = held_ranges();
         let parts = catalog.call().parallel_on(ranges.len(), &ranges, |range| {
             Self::read_range(catalog, range)
         })?;
-        let mut all = Self::default();
+        let mut all = Self::new(catalog);
         for part in parts {
             all.lake.append(part.lake);
+            all.by_table.absorb(part.by_table);
             all.own.append(part.own);
             all.rows_read += part.rows_read;
         }
@@ -48,7 +59,7 @@ impl Held {
     }
 
     fn read_range(catalog: &Catalog, range: &KeyRange) -> Result<Self> {
-        let mut held = Self::default();
+        let mut held = Self::new(catalog);
         let mut scan = catalog.database.scan(range.clone())?;
         while let Some(row) = scan.next_row()? {
             held.rows_read += 1;
@@ -61,15 +72,21 @@ impl Held {
             }
         }
         held.lake.changes.sort();
+        held.by_table.settle();
         Ok(held)
     }
 
     /// The commonest entities are tried first.
     fn keep(&mut self, entity: &'static Entity, row: Row) -> Result<(), Box<BadRow>> {
-        let Self { lake, own, .. } = self;
+        let Self {
+            lake,
+            by_table,
+            own,
+            ..
+        } = self;
         let is = |other: &Entity| entity.is(other);
         match entity {
-            _ if is(&COLUMN) => lake.columns.push(decode::<Column>(entity, row)?.into()),
+            _ if is(&COLUMN) => by_table.columns.push(decode::<Column>(entity, row)?.into()),
             _ if is(&SNAPSHOT) => {
                 let snapshot: Snapshot = decode(entity, row)?;
                 if snapshot.author() == "rebuild" {
@@ -87,9 +104,10 @@ impl Held {
                     &changes.change_list(),
                     changes.author(),
                     changes.commit_extra_info(),
+                    |change| by_table.changes.push(change),
                 );
             }
-            _ if is(&TABLE_COLUMN_STATS) => lake
+            _ if is(&TABLE_COLUMN_STATS) => by_table
                 .column_stats
                 .push(decode::<TableColumnStats>(entity, row)?.into()),
             _ if is(&DELETE_FILE) => lake

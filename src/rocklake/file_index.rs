@@ -7,7 +7,7 @@ use super::keys::{key_of, numbers_in};
 use crate::catalog::entities::{self as stored, DATA_FILE};
 use crate::catalog::system::DATA_FILE_INDEX;
 use crate::catalog::{Fields, Stored};
-use crate::checks::engine::{TableContents, TableRows};
+use crate::checks::engine::{FileSlice, SliceContents};
 use crate::lake::{DataFile, FileId, Lifetime, Row as _, SnapshotId};
 use crate::store::Row;
 
@@ -53,26 +53,15 @@ pub struct StoredFiles {
 
 impl StoredFiles {
     #[inline]
-    pub fn add(&mut self, row: Row, contents: &mut TableContents) {
-        match decode::<stored::DataFile>(&DATA_FILE, row) {
-            Ok(file) => {
-                contents.files.push(file.into());
+    pub fn add(&mut self, row: Row, contents: &mut SliceContents) {
+        match add_file(row, contents) {
+            Ok(_) => {
                 self.values.extend_from_slice(row.value);
                 self.ends.push(self.values.len());
             }
-            Err(bad) => {
-                let id = FileId(numbers_in(row.key).pop().unwrap_or_default());
-                contents.unreadable_files.insert(id);
+            Err((id, bad)) => {
                 self.bad_rows.insert(id, *bad);
             }
-        }
-    }
-
-    /// The row's own bytes where they will do, which keeps fields that we do not know.
-    fn entry_value(&self, position: usize) -> Vec<u8> {
-        match stored::DataFile::from_value(self.value(position)) {
-            Ok(file) if file.partial_max.is_some() => file.index_entry().to_value(),
-            _ => self.value(position).into(),
         }
     }
 
@@ -86,8 +75,37 @@ impl StoredFiles {
     }
 }
 
+/// A row that cannot be used is noted in `contents` too.
+#[inline]
+pub fn add_file<'a>(
+    row: Row,
+    contents: &'a mut SliceContents,
+) -> Result<&'a DataFile, (FileId, Box<BadRow>)> {
+    match decode::<stored::DataFile>(&DATA_FILE, row) {
+        Ok(file) => {
+            let position = contents.files.len();
+            contents.files.push(file.into());
+            Ok(&contents.files[position])
+        }
+        Err(bad) => {
+            let id = FileId(numbers_in(row.key).pop().unwrap_or_default());
+            contents.unreadable_files.insert(id);
+            contents.has_unreadable_rows = true;
+            Err((id, bad))
+        }
+    }
+}
+
+/// The index entry for a row: its own bytes where they will do, which keeps fields that we do not know.
+pub fn entry_for(row: &[u8]) -> Vec<u8> {
+    match stored::DataFile::from_value(row) {
+        Ok(file) if file.partial_max.is_some() => file.index_entry().to_value(),
+        _ => row.into(),
+    }
+}
+
 pub struct Comparison<'a> {
-    table: &'a TableRows<'a>,
+    table: &'a FileSlice<'a>,
     rows: StoredFiles,
     /// By position in the table's files.
     is_indexed: Vec<bool>,
@@ -112,7 +130,7 @@ struct Stray {
 }
 
 impl<'a> Comparison<'a> {
-    pub fn new(table: &'a TableRows<'a>, rows: StoredFiles) -> Self {
+    pub fn new(table: &'a FileSlice<'a>, rows: StoredFiles) -> Self {
         Self {
             table,
             rows,
@@ -270,7 +288,7 @@ impl<'a> Comparison<'a> {
                 served.add(file);
                 bad.mend = Some(Mend::CopyFrom {
                     key: key_of(&file.row_id()),
-                    value: self.rows.entry_value(position),
+                    value: entry_for(self.rows.value(position)),
                 });
             }
             self.faults.bad_rows.push(bad);
@@ -286,7 +304,7 @@ impl<'a> Comparison<'a> {
             let mut value = None;
             if !would_double_rows && !in_doubt.contains(&position) {
                 served.add(file);
-                value = Some(self.rows.entry_value(position));
+                value = Some(entry_for(self.rows.value(position)));
             }
             let key = DATA_FILE_INDEX.key(&[file.table_id.0, file.lifetime.begin.0, file.id.0]);
             self.faults.missing.push(MissingEntry {
@@ -301,7 +319,7 @@ impl<'a> Comparison<'a> {
 
 /// When a table's index serves each path.
 struct ServedPaths<'a> {
-    table: &'a TableRows<'a>,
+    table: &'a FileSlice<'a>,
     by_path: BTreeMap<String, Vec<Lifetime>>,
 }
 

@@ -2,6 +2,7 @@
 
 use super::own_rows::OwnRows;
 use crate::catalog::Header;
+use crate::checks::engine::RowsByTable;
 use crate::lake::{
     Coverage, Definitions, History, LARGEST_ID, Lifetime, SchemaId, SnapshotId, UnreadableKind,
 };
@@ -23,11 +24,11 @@ pub struct Restore {
 }
 
 impl Timeline {
-    pub fn of(header: &Header, lake: &Definitions, own: &OwnRows) -> Self {
+    pub fn of(header: &Header, lake: &Definitions, by_table: &RowsByTable, own: &OwnRows) -> Self {
         let latest = SnapshotId(header.latest);
         let floor = SnapshotId(header.floor).min(latest);
         let mut gaps = gaps(lake, floor, latest);
-        let restores = restores(lake, own, &gaps);
+        let restores = restores(lake, by_table, own, &gaps);
         let is_from_ducklake = is_from_ducklake(lake);
         let mut expired = Vec::new();
         if is_from_ducklake {
@@ -149,7 +150,12 @@ fn gaps(lake: &Definitions, floor: SnapshotId, latest: SnapshotId) -> Vec<Lifeti
     gaps
 }
 
-fn restores(lake: &Definitions, own: &OwnRows, gaps: &[Lifetime]) -> Vec<Restore> {
+fn restores(
+    lake: &Definitions,
+    by_table: &RowsByTable,
+    own: &OwnRows,
+    gaps: &[Lifetime],
+) -> Vec<Restore> {
     if own.checkpoints.is_empty() {
         return Vec::new();
     }
@@ -164,15 +170,20 @@ fn restores(lake: &Definitions, own: &OwnRows, gaps: &[Lifetime]) -> Vec<Restore
         skipped.filter(|&id| id > SnapshotId::FIRST && !lake.changes.is_recorded(id));
     without_changes
         .take(MOST_RESTORES)
-        .filter_map(|at| restore_at(at, lake, own))
+        .filter_map(|at| restore_at(at, lake, by_table, own))
         .collect()
 }
 
 /// A restore ends each definition that began after its checkpoint, and no other.
-fn restore_at(at: SnapshotId, lake: &Definitions, own: &OwnRows) -> Option<Restore> {
+fn restore_at(
+    at: SnapshotId,
+    lake: &Definitions,
+    by_table: &RowsByTable,
+    own: &OwnRows,
+) -> Option<Restore> {
     let lifetimes = (lake.schemas.iter().map(|row| row.lifetime))
         .chain(lake.tables.iter().map(|row| row.lifetime))
-        .chain(lake.columns.iter().map(|row| row.lifetime))
+        .chain(by_table.columns.read_unordered().map(|row| row.lifetime))
         .chain(lake.views.iter().map(|row| row.lifetime));
     let mut last_kept = SnapshotId::FIRST;
     let mut first_ended = at.previous();

@@ -160,3 +160,19 @@ pub fn numbers_in(key: &[u8]) -> Vec<u64> {
     }
     numbers
 }
+
+pub fn key_with(prefix: &[u8], id: u64) -> Vec<u8> {
+    [prefix, &id.to_be_bytes()].concat()
+}
+
+/// A key that is cut short counts as padded with zeros, so that every key has an id.
+#[inline]
+pub fn id_at(key: &[u8], offset: usize) -> u64 {
+    let rest = key.get(offset..).unwrap_or_default();
+    if let Some(id) = rest.first_chunk() {
+        return u64::from_be_bytes(*id);
+    }
+    let mut padded = [0; size_of::<u64>()];
+    padded[..rest.len()].copy_from_slice(rest);
+    u64::from_be_bytes(padded)
+}

@@ -7,11 +7,14 @@ mod definitions;
 mod dialect;
 mod file_index;
 mod history;
+mod index_digest;
 pub mod keys;
+mod large_table;
 mod own_rows;
 mod rows;
 mod source;
 mod streams;
+mod table_rows;
 mod tables;
 mod verify;
 

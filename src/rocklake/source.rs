@@ -4,8 +4,8 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use super::checks::{OwnChecks, StorageState, Stored};
 use super::dialect::RockLakeDialect;
-use super::file_index::StoredFiles;
-use super::streams::{STREAMED, Streams, held_ranges};
+use super::large_table::Large;
+use super::streams::{STREAMED, Tally, held_ranges};
 use super::tables::Reader;
 use crate::catalog::Catalog;
 use crate::catalog::system::NEXT_SNAPSHOT_ID;
@@ -23,6 +23,14 @@ pub struct RockLakeSource<'a> {
     pub dialect: RockLakeDialect,
     pub checks: OwnChecks,
     pub rows_read: AtomicU64,
+}
+
+impl RockLakeSource<'_> {
+    /// Takes what the scans of a table have met.
+    pub fn count(&self, tally: Tally, report: &mut Report) {
+        self.checks.of_bad_rows(&tally.bad_rows, report);
+        self.rows_read.fetch_add(tally.rows_read, Ordering::Relaxed);
+    }
 }
 
 impl Source for RockLakeSource<'_> {
@@ -47,18 +55,25 @@ impl Source for RockLakeSource<'_> {
     }
 
     fn list(&self, root: Location) -> Result<Listing> {
-        Listing::read(self.catalog.database.store(), root)
+        Listing::read_within_limit(self.catalog.database.store(), root)
     }
 
-    fn read_tables<'a>(&'a self, selection: &TableSelection) -> Result<Box<dyn TableReader + 'a>> {
-        Ok(Box::new(Reader {
-            streams: Streams::open(self.catalog, selection)?,
-            stored: &self.stored,
-            checks: &self.checks,
-            rows_read: &self.rows_read,
-            files: StoredFiles::default(),
-        }))
+    fn read_tables<'a>(
+        &'a self,
+        selection: &TableSelection<'a>,
+    ) -> Result<Box<dyn TableReader + 'a>> {
+        Ok(Box::new(Reader::open(self, selection)?))
     }
+
+    fn read_large_table<'a>(
+        &'a self,
+        selection: &TableSelection<'a>,
+    ) -> Result<(InlinedContents, Box<dyn LargeTable + 'a>)> {
+        let (inlined, table) = Large::open(self, selection)?;
+        Ok((inlined, Box::new(table)))
+    }
+
+    fn check_columns(&self, _: &TableRange, _: &mut Report) {}
 
     fn check_definitions(&self, model: &Model, report: &mut Report) {
         self.checks.of_bad_rows(&self.stored.own.bad_rows, report);

@@ -3,6 +3,7 @@
 use std::ops::RangeInclusive;
 
 use super::decode::BadRow;
+use super::keys::id_at;
 use crate::catalog::entities::{
     COLUMN, DATA_FILE, FILE_COLUMN_STATS, FILE_PARTITION_VALUE, FILE_VARIANT_STATS,
 };
@@ -45,36 +46,85 @@ pub fn held_ranges() -> Vec<KeyRange> {
     ranges
 }
 
-pub struct Streams<'db> {
-    scans: Vec<(&'static Entity, Scan<'db>)>,
-    /// Those met since they were last taken.
+#[derive(Default)]
+pub struct Tally {
     pub bad_rows: Vec<BadRow>,
     pub rows_read: u64,
 }
 
+/// Some keys of one entity.
+pub struct Stream<'db> {
+    entity: &'static Entity,
+    scan: Scan<'db>,
+}
+
+impl<'db> Stream<'db> {
+    pub fn open(catalog: &'db Catalog, entity: &'static Entity, keys: KeyRange) -> Result<Self> {
+        Ok(Self {
+            entity,
+            scan: catalog.database.scan(keys)?,
+        })
+    }
+
+    /// Visits rows up to the first whose key is not wanted. Returns whether `visit` could use them all.
+    #[inline]
+    pub fn each_while(
+        &mut self,
+        mut is_wanted: impl FnMut(&[u8]) -> bool,
+        tally: &mut Tally,
+        mut visit: impl FnMut(Row) -> Result<(), Box<BadRow>>,
+    ) -> Result<bool> {
+        let key_length = self.entity.prefix.len() + size_of::<u64>() * self.entity.parts.len();
+        let mut are_all_usable = true;
+        self.scan.each_while(|row| {
+            if !is_wanted(row.key) {
+                return false;
+            }
+            if row.key.len() != key_length {
+                tally.bad_rows.push(BadRow::unknown_key(row.key));
+            } else if let Err(bad) = visit(row) {
+                tally.bad_rows.push(*bad);
+                are_all_usable = false;
+            }
+            tally.rows_read += 1;
+            true
+        })?;
+        Ok(are_all_usable)
+    }
+
+    pub fn is_at_end(&mut self) -> Result<bool> {
+        Ok(self.scan.peek()?.is_none())
+    }
+
+    fn next_table(&mut self) -> Result<Option<TableId>> {
+        Ok(self.scan.peek()?.map(|row| table_of(self.entity, row.key)))
+    }
+}
+
+#[derive(Default)]
+pub struct Streams<'db> {
+    streams: Vec<Stream<'db>>,
+    /// Since it was last taken.
+    pub tally: Tally,
+}
+
 impl<'db> Streams<'db> {
     pub fn open(catalog: &'db Catalog, selection: &TableSelection) -> Result<Self> {
-        let mut scans = Vec::new();
+        let mut all = Self::default();
         for (input, entity) in STREAMED {
             if let Some(tables) = tables_to_read(input, selection) {
-                scans.push((entity, catalog.database.scan(range_of(entity, tables))?));
+                all.streams
+                    .push(Stream::open(catalog, entity, range_of(entity, tables))?);
             }
         }
-        Ok(Self {
-            scans,
-            bad_rows: Vec::new(),
-            rows_read: 0,
-        })
+        Ok(all)
     }
 
     /// The lowest table id that has rows left.
     pub fn next_table(&mut self) -> Result<Option<TableId>> {
-        let mut lowest: Option<TableId> = None;
-        for (entity, scan) in &mut self.scans {
-            if let Some(row) = scan.peek()? {
-                let table_id = table_of(entity, row.key);
-                lowest = Some(lowest.map_or(table_id, |lowest| lowest.min(table_id)));
-            }
+        let mut lowest = None;
+        for stream in &mut self.streams {
+            lowest = lowest.into_iter().chain(stream.next_table()?).min();
         }
         Ok(lowest)
     }
@@ -85,37 +135,47 @@ impl<'db> Streams<'db> {
         &mut self,
         entity: &Entity,
         table_id: TableId,
-        mut visit: impl FnMut(Row) -> Result<(), Box<BadRow>>,
+        visit: impl FnMut(Row) -> Result<(), Box<BadRow>>,
     ) -> Result<bool> {
-        let Some((_, scan)) = self.scans.iter_mut().find(|(own, _)| own.is(entity)) else {
+        match self.streams.iter_mut().find(|own| own.entity.is(entity)) {
+            Some(stream) => stream.each_while(
+                |key| table_of(entity, key) == table_id,
+                &mut self.tally,
+                visit,
+            ),
+            None => Ok(true),
+        }
+    }
+
+    /// Visits up to `most` of the table's rows of one entity. Returns whether those were all.
+    #[inline]
+    pub fn at_most(
+        &mut self,
+        most: usize,
+        entity: &Entity,
+        table_id: TableId,
+        mut visit: impl FnMut(Row),
+    ) -> Result<bool> {
+        let Some(stream) = self.streams.iter_mut().find(|own| own.entity.is(entity)) else {
             return Ok(true);
         };
-        let key_length = entity.prefix.len() + size_of::<u64>() * entity.parts.len();
-        let mut are_all_usable = true;
-        while let Some(row) = scan.peek()?
-            && table_of(entity, row.key) == table_id
-        {
-            if row.key.len() != key_length {
-                self.bad_rows.push(BadRow::unknown_key(row.key));
-            } else if let Err(bad) = visit(row) {
-                self.bad_rows.push(*bad);
-                are_all_usable = false;
-            }
-            scan.next_row()?;
-            self.rows_read += 1;
-        }
-        Ok(are_all_usable)
+        let mut seen = 0;
+        let is_wanted = |key: &[u8]| {
+            let is_of_table = table_of(entity, key) == table_id;
+            seen += usize::from(is_of_table);
+            is_of_table && seen <= most
+        };
+        stream.each_while(is_wanted, &mut self.tally, |row| {
+            visit(row);
+            Ok(())
+        })?;
+        Ok(seen <= most)
     }
 
     /// Passes over whatever is left of the table.
     pub fn skip(&mut self, table_id: TableId) -> Result<()> {
-        for (entity, scan) in &mut self.scans {
-            while scan
-                .peek()?
-                .is_some_and(|row| table_of(entity, row.key) == table_id)
-            {
-                scan.next_row()?;
-            }
+        for Stream { entity, scan } in &mut self.streams {
+            scan.each_while(|row| table_of(entity, row.key) == table_id)?;
         }
         Ok(())
     }
@@ -135,7 +195,7 @@ fn tables_to_read(input: Input, selection: &TableSelection) -> Option<RangeInclu
 }
 
 /// A key that is cut short counts as padded with zeros, so that every key is in some range.
-fn range_of(entity: &Entity, tables: RangeInclusive<TableId>) -> KeyRange {
+pub fn range_of(entity: &Entity, tables: RangeInclusive<TableId>) -> KeyRange {
     let first_key = |id: u64| {
         let zero_bytes = id.trailing_zeros() as usize / 8;
         [
@@ -156,11 +216,5 @@ fn range_of(entity: &Entity, tables: RangeInclusive<TableId>) -> KeyRange {
 
 #[inline]
 fn table_of(entity: &Entity, key: &[u8]) -> TableId {
-    let rest = &key[entity.prefix.len()..];
-    if let Some(id) = rest.first_chunk() {
-        return TableId(u64::from_be_bytes(*id));
-    }
-    let mut padded = [0; size_of::<u64>()];
-    padded[..rest.len()].copy_from_slice(rest);
-    TableId(u64::from_be_bytes(padded))
+    TableId(id_at(key, entity.prefix.len()))
 }

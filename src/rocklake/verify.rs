@@ -57,10 +57,11 @@ pub fn verify_open(catalog: &Catalog, options: &Options) -> Result<Outcome> {
         Call::side_by_side(|| Held::read(catalog), || catalog.database.check_objects())?;
     let Held {
         lake,
+        by_table,
         own,
         rows_read,
     } = held;
-    let timeline = Timeline::of(&catalog.header, &lake, &own);
+    let timeline = Timeline::of(&catalog.header, &lake, &by_table, &own);
     let source = RockLakeSource {
         catalog,
         dialect: RockLakeDialect {
@@ -81,6 +82,7 @@ pub fn verify_open(catalog: &Catalog, options: &Options) -> Result<Outcome> {
     let mut outcome = engine::run(
         &source,
         lake,
+        by_table,
         timeline.history.clone(),
         only,
         &rules::all(),

@@ -108,6 +108,16 @@ impl Call {
         }
     }
 
+    /// For a loop whose turns are too short to check at each.
+    #[inline]
+    pub fn check_now_and_then(&self, turn: usize) -> Result<()> {
+        if turn.is_multiple_of(1024) {
+            self.check()
+        } else {
+            Ok(())
+        }
+    }
+
     /// Blocks on `future`, giving up when [`Call::check`] fails.
     pub fn wait<T>(&self, future: impl Future<Output = Result<T>>) -> Result<T> {
         self.runtime.block_on(async {

@@ -198,6 +198,15 @@ impl<'db> Scan<'db> {
         Ok(self.front())
     }
 
+    /// Visits rows until `visit` returns false. That row is then the next.
+    #[inline]
+    pub fn each_while(&mut self, mut visit: impl FnMut(Row) -> bool) -> Result<()> {
+        while self.peek()?.is_some_and(&mut visit) {
+            self.state = State::Consumed;
+        }
+        Ok(())
+    }
+
     /// The row that [`Scan::next_row`] will return.
     #[inline]
     pub fn peek(&mut self) -> Result<Option<Row<'_>>> {

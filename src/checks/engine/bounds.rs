@@ -1,14 +1,14 @@
-//! The statistics stage: the stored bounds of one column in each of its table's files.
+//! The statistics stage: the stored bounds of one column in each file of a slice.
 
 use std::ops::Range;
 
 use super::model::Model;
-use super::table::TableRows;
+use super::slice::FileSlice;
 use crate::files::{Bound, Bounds, ValueKind};
 use crate::lake::{Column, ColumnId, DataFile, FileId, Flags, Lifetime, Row, RowId, TableId};
 
 pub struct ColumnStatistics<'a> {
-    pub table: &'a TableRows<'a>,
+    pub table: &'a FileSlice<'a>,
     pub column: ColumnBounds<'a>,
     /// The files that are visible together with the column in a retained snapshot.
     pub files: Vec<FileBounds<'a>>,
@@ -103,25 +103,25 @@ struct BufferedBounds {
     max: Option<Range<usize>>,
 }
 
-/// Takes one table's file statistics from its source, and hands them on a column at a time.
+/// Takes one slice's file statistics from its source, and hands them on a column at a time.
 pub struct BoundsSink<'a> {
-    table: &'a TableRows<'a>,
+    table: &'a FileSlice<'a>,
     buffer: &'a mut BoundsBuffer,
     on_column: &'a mut dyn FnMut(&ColumnStatistics),
     read: BoundsRead,
 }
 
-/// The fields of [`TableRows`] that have these names.
 #[derive(Default)]
 pub(super) struct BoundsRead {
     pub bounds_read: usize,
     pub ownerless_bounds: Vec<(ColumnId, FileId)>,
+    /// For each file, how many of the live top-level columns have a row of statistics for it.
     pub described_columns: Vec<u32>,
 }
 
 impl<'a> BoundsSink<'a> {
     pub(super) fn new(
-        table: &'a TableRows<'a>,
+        table: &'a FileSlice<'a>,
         buffer: &'a mut BoundsBuffer,
         on_column: &'a mut dyn FnMut(&ColumnStatistics),
     ) -> Self {

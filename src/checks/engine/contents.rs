@@ -41,35 +41,41 @@ pub(super) struct Contents<'a, 'r> {
 /// What is carried from one file to the next.
 #[derive(Default)]
 struct Carried<'a> {
-    table_id: Option<TableId>,
-    row_ids: TableRowIds<'a>,
+    table: CarriedTable,
     unreadable: Vec<FileFooter<'a>>,
     damaged: Vec<FilePages<'a>>,
+}
+
+/// What is carried from one call of [`Contents::check`] to the next.
+#[derive(Default)]
+pub(super) struct CarriedTable {
+    id: Option<TableId>,
+    row_ids: TableRowIds,
 }
 
 type Pages = std::result::Result<Data, DataFault>;
 
 impl<'a> Contents<'a, '_> {
     /// `files` go by table and data file, and a data file comes after its delete files.
-    pub fn check(&mut self, files: &'a [FileToRead]) -> Result<()> {
+    pub fn check(&mut self, files: &'a [FileToRead], table: &mut CarriedTable) -> Result<()> {
         let call = self.store.call();
-        let only = self.report.scope.only;
-        let files = files
-            .iter()
-            .filter(move |file| only.is_none_or(|only| file.record.lifetime.contains(only)));
-        call.expect_steps(files.clone().count());
+        let files = files.iter();
         let parquet = files.clone().filter(|file| !file.record.is_vector);
         let mut footers = pin!(Footer::read_all(
             self.store,
             parquet.map(FileToRead::target)
         ));
-        let mut carried = Carried::default();
+        let mut carried = Carried {
+            table: std::mem::take(table),
+            ..Carried::default()
+        };
         let mut files = files.peekable();
         while files.peek().is_some() {
             call.set_stage("reading Parquet footers");
             let group = call.wait(self.next_group(&mut files, &mut footers))?;
             self.check_group(group, &mut carried)?;
         }
+        *table = std::mem::take(&mut carried.table);
         self.report_unreadable(carried)?;
         self.report.sighting = None;
         Ok(())
@@ -144,12 +150,14 @@ impl<'a> Contents<'a, '_> {
             self.store.call().check()?;
             self.store.call().count_steps(1);
             self.report.sighting = Some(Sighting::of(&file.record, Turn::Read));
-            if carried.table_id != file.record.table_id {
-                carried.table_id = file.record.table_id;
+            if carried.table.id != file.record.table_id {
+                carried.table.id = file.record.table_id;
                 let inlined = carried
-                    .table_id
+                    .table
+                    .id
                     .and_then(|id| self.inlined_row_ids.get(&id));
-                carried.row_ids = TableRowIds::with_inlined(inlined.map_or(&[], Vec::as_slice));
+                carried.table.row_ids =
+                    TableRowIds::with_inlined(inlined.map_or(&[], Vec::as_slice));
             }
             if self.request(&footer, file).is_some() {
                 let pages = answers
@@ -187,9 +195,11 @@ impl<'a> Contents<'a, '_> {
         if file.record.kind == FileKind::Data {
             if is_live
                 && is_that_file
-                && let Some(ids) = carried
-                    .row_ids
-                    .add_data(self.model, file, data.numbers.as_ref())
+                && let Some(ids) =
+                    carried
+                        .table
+                        .row_ids
+                        .add_data(self.model, file, data.numbers.as_ref())
             {
                 run_stage(&self.stages.row_ids, &ids, self.report);
             }
@@ -243,7 +253,7 @@ impl<'a> Contents<'a, '_> {
             .partial_max
             .is_none_or(|newest| newest <= self.model.focus);
         if is_whole && record.lifetime.contains(self.model.focus) {
-            carried.row_ids.add_deletes(record, positions);
+            carried.table.row_ids.add_deletes(record, positions);
         }
     }
 

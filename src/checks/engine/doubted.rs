@@ -153,7 +153,7 @@ fn compare_with_later_files(
     let model = table.model;
     let mut seen = HashSet::new();
     let mut later = Vec::new();
-    for file in &table.files {
+    for file in table.files.iter() {
         let begin = file.lifetime.begin;
         let has_new_rows = seen.insert(&file.path.text)
             && !paths::is_rewritten(&file.path.text)

@@ -1,11 +1,18 @@
 //! The definitions stage: the rows that are held in memory, and the questions that many checks ask of them.
 
-use chrono::{DateTime, TimeDelta, Utc};
-use rustc_hash::FxHashMap;
+use std::collections::BTreeMap;
+use std::sync::Arc;
 
+use chrono::{DateTime, TimeDelta, Utc};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::by_table::{Changes, RowsByTable};
 use super::highest_id::HighestId;
+use super::paged::Paged;
+use crate::error::Result;
 use crate::lake::sorted::{Index, with_key};
 use crate::lake::*;
+use crate::store::Call;
 use crate::text::clipped;
 
 /// A catalog with a commit this recent may have another under way.
@@ -13,11 +20,15 @@ const BUSY_FOR: TimeDelta = TimeDelta::minutes(10);
 
 static NEVER_VISIBLE: Coverage = Coverage::EMPTY;
 
+/// A view of the model lets go of its pages once they hold this many rows.
+const MOST_ROWS_UNPACKED: usize = 16_384;
+
+/// Each thread has its own [view](Model::view), which holds the pages that it has asked for.
 pub struct Model {
     /// Without the schemas and tables, which `names` holds.
-    pub rows: Definitions,
-    pub names: Names,
-    pub history: History,
+    pub rows: Arc<Definitions>,
+    pub names: Arc<Names>,
+    pub history: Arc<History>,
     /// The snapshot that was asked for, or the latest.
     pub focus: SnapshotId,
     pub is_busy: bool,
@@ -25,18 +36,46 @@ pub struct Model {
     pub data_path: String,
     /// No commit has issued this id or a higher one, whatever a counter says.
     pub next_catalog_id: u64,
+    pub(super) columns: Paged<Column>,
+    pub(super) column_stats: Paged<ColumnStats>,
+    changes: Changes,
+    derived: Arc<Derived>,
+}
+
+#[derive(Default)]
+struct Derived {
     table_lifetimes: FxHashMap<TableId, Coverage>,
-    columns_by_table: Index<TableId>,
     deletes_by_file: Index<FileId>,
+    /// The tables that have columns and no row, with the begin of the first column.
+    lost_tables: BTreeMap<TableId, SnapshotId>,
+    column_ends: FxHashSet<SnapshotId>,
+    highest_column_id: Option<u64>,
+    last_table_with_columns: Option<TableId>,
+}
+
+impl Derived {
+    fn add_column(&mut self, column: &Column) {
+        let is_first =
+            self.last_table_with_columns.replace(column.table_id) != Some(column.table_id);
+        if is_first && !self.table_lifetimes.contains_key(&column.table_id) {
+            self.lost_tables
+                .insert(column.table_id, column.lifetime.begin);
+        }
+        self.column_ends.extend(column.lifetime.ended_at());
+        if column.id.0 < LARGEST_ID {
+            self.highest_column_id = self.highest_column_id.max(Some(column.id.0));
+        }
+    }
 }
 
 impl Model {
     pub(super) fn new(
         mut rows: Definitions,
+        by_table: RowsByTable,
         history: History,
         focus: SnapshotId,
         data_path: &str,
-    ) -> Self {
+    ) -> Result<Self> {
         rows.sort();
         let names = Names::new(
             std::mem::take(&mut rows.schemas),
@@ -54,17 +93,35 @@ impl Model {
             .iter()
             .rfind(|snapshot| !snapshot.is_by_repair);
         let last_commit_time = last_commit.and_then(|snapshot| snapshot.time);
+        let mut derived = Derived {
+            table_lifetimes,
+            deletes_by_file: Index::new(&rows.delete_files, |file| file.data_file_id),
+            ..Derived::default()
+        };
+        let commits = std::mem::take(&mut rows.changes);
+        let ((columns, column_stats), changes) = Call::side_by_side(
+            || {
+                let columns = Paged::of_run(by_table.columns.finish()).indexed();
+                columns.each(|column| derived.add_column(column));
+                Ok((
+                    columns,
+                    Paged::of_run(by_table.column_stats.finish()).indexed(),
+                ))
+            },
+            || Ok(Changes::new(commits, by_table.changes)),
+        )?;
         let mut model = Self {
             is_busy: last_commit_time.is_some_and(|time| (Utc::now() - time).abs() < BUSY_FOR),
-            columns_by_table: Index::new(&rows.columns, |column| column.table_id),
-            deletes_by_file: Index::new(&rows.delete_files, |file| file.data_file_id),
-            rows,
-            names,
-            history,
+            rows: rows.into(),
+            names: names.into(),
+            history: history.into(),
             focus,
             data_path: data_path.into(),
             next_catalog_id: 0,
-            table_lifetimes,
+            columns,
+            column_stats,
+            changes,
+            derived: derived.into(),
         };
         // Ids of rows that were since erased show only in the counter and in the snapshots' copies of it.
         let copies = model
@@ -74,15 +131,39 @@ impl Model {
             .filter_map(|snapshot| snapshot.next_catalog_id);
         let stated = copies.chain(model.rows.counters.next_catalog_id);
         model.next_catalog_id = stated.fold(model.highest_catalog_id().next().max(1), u64::max);
-        model
+        Ok(model)
+    }
+
+    pub(super) fn view(&self) -> Self {
+        Self {
+            rows: self.rows.clone(),
+            names: self.names.clone(),
+            history: self.history.clone(),
+            data_path: self.data_path.clone(),
+            columns: self.columns.view(),
+            column_stats: self.column_stats.view(),
+            changes: self.changes.view(),
+            derived: self.derived.clone(),
+            ..*self
+        }
+    }
+
+    /// Called between tables, so that a view holds the pages of only a few.
+    pub(super) fn let_go_of_pages(&mut self) {
+        let unpacked = self.columns.rows_unpacked()
+            + self.column_stats.rows_unpacked()
+            + self.changes.by_table.rows_unpacked();
+        if unpacked > MOST_ROWS_UNPACKED {
+            *self = self.view();
+        }
     }
 
     pub fn latest(&self) -> SnapshotId {
         self.history.latest
     }
 
-    pub fn changes(&self) -> &ChangeLog {
-        &self.rows.changes
+    pub fn changes(&self) -> &Changes {
+        &self.changes
     }
 
     /// The retained part of a lifetime.
@@ -126,7 +207,7 @@ impl Model {
     }
 
     pub fn has_table(&self, table_id: TableId) -> bool {
-        !self.names.versions(table_id).is_empty()
+        self.derived.table_lifetimes.contains_key(&table_id)
     }
 
     pub fn is_live(&self, table_id: TableId) -> bool {
@@ -136,7 +217,7 @@ impl Model {
     /// Whether the table has a row, or columns that show it was lost.
     pub fn is_traceable(&self, table_id: TableId) -> bool {
         self.has_table(table_id)
-            || !self.columns_of(table_id).is_empty()
+            || self.derived.lost_tables.contains_key(&table_id)
             || self.rows.unreadable.has(UnreadableKind::Column, table_id.0)
     }
 
@@ -147,7 +228,8 @@ impl Model {
     }
 
     pub fn table_lifetime(&self, table_id: TableId) -> &Coverage {
-        self.table_lifetimes
+        self.derived
+            .table_lifetimes
             .get(&table_id)
             .unwrap_or(&NEVER_VISIBLE)
     }
@@ -197,12 +279,21 @@ impl Model {
 
     /// Every version, by column id and then by begin.
     pub fn columns_of(&self, table_id: TableId) -> &[Column] {
-        self.columns_by_table.with_key(&self.rows.columns, table_id)
+        self.columns.with_key(table_id)
     }
 
-    /// The columns of each table in turn.
-    pub fn columns_by_table(&self) -> impl Iterator<Item = &[Column]> {
-        self.rows.columns.chunk_by(|a, b| a.table_id == b.table_id)
+    /// Looks at every column, and keeps none.
+    pub fn each_column(&self, visit: impl FnMut(&Column)) {
+        self.columns.each(visit);
+    }
+
+    /// For each table that has columns and no row, the snapshot at which its first column begins.
+    pub fn begins_of_lost_tables(&self) -> impl Iterator<Item = SnapshotId> {
+        self.derived.lost_tables.values().copied()
+    }
+
+    pub fn has_column_ending_at(&self, snapshot: SnapshotId) -> bool {
+        self.derived.column_ends.contains(&snapshot)
     }
 
     pub fn column_versions(&self, table_id: TableId, column_id: ColumnId) -> &[Column] {
@@ -236,6 +327,7 @@ impl Model {
     /// Without placeholders, which delete nothing.
     pub fn deletes_of(&self, data_file_id: FileId) -> impl Iterator<Item = &DeleteFile> + Clone {
         let stored = self
+            .derived
             .deletes_by_file
             .with_key(&self.rows.delete_files, data_file_id);
         stored.iter().filter(|file| !file.path.is_empty())
@@ -246,7 +338,7 @@ impl Model {
     }
 
     pub fn column_stats_of(&self, table_id: TableId) -> &[ColumnStats] {
-        with_key(&self.rows.column_stats, table_id, |row| row.table_id)
+        self.column_stats.with_key(table_id)
     }
 
     pub fn stats_of_column(&self, table_id: TableId, column_id: ColumnId) -> Option<&ColumnStats> {
@@ -281,7 +373,7 @@ impl Model {
             // A new table with the id of a lost one would inherit its columns.
             .and(
                 "a column of table",
-                rows.columns.last().map(|row| row.table_id.0),
+                self.derived.last_table_with_columns.map(|id| id.0),
             )
             .and("partition", rows.partitionings.iter().map(|row| row.id.0))
             .and("sort order", rows.sort_orders.iter().map(|row| row.id.0))
@@ -302,7 +394,7 @@ impl Model {
                 .is_none_or(|next| next <= *id)
         };
         self.highest_object_id()
-            .and("column", self.rows.columns.iter().map(|row| row.id.0))
+            .and("column", self.derived.highest_column_id)
             .and(
                 "macro implementation",
                 self.rows.macro_impls.iter().map(|row| row.impl_id),

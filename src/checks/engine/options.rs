@@ -64,6 +64,10 @@ impl Options {
         check.category == Category::Storage || self.asks_for(check)
     }
 
+    pub fn reads_footers(&self) -> bool {
+        self.files >= Some(FileDepth::Footers)
+    }
+
     pub fn selects_table(&self, table_id: TableId) -> bool {
         self.table_ids
             .as_ref()

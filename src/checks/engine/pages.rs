@@ -29,5 +29,5 @@ pub struct LiveRowIds<'a> {
     /// How many of its live rows have the id of another live row.
     pub repeated: u64,
     /// The earlier files that have such rows. The others are inlined, or in the file itself.
-    pub others: Vec<&'a FileRecord>,
+    pub others: Vec<FileRecord>,
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::collections::hash_map::Entry;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -45,7 +45,21 @@ struct Gathered {
     files: usize,
     /// Those that sort first, which does not depend on how the files were split into parts.
     other_paths: BTreeSet<String>,
-    describe: Box<dyn FnOnce(String) -> String + Send>,
+    describe: Box<dyn FnOnce(usize) -> String + Send>,
+}
+
+impl Gathered {
+    fn absorb(&mut self, later: Self) {
+        self.files += later.files;
+        let others = later.other_paths.into_iter();
+        self.other_paths
+            .extend(others.filter(|path| Some(path) != self.first.path.as_ref()));
+        while self.other_paths.len() >= MOST_GATHERED_PATHS {
+            self.other_paths.pop_last();
+        }
+        let spans = self.first.span.zip(later.first.span);
+        self.first.span = spans.map(|(own, other)| own.hull(other));
+    }
 }
 
 pub struct Report<'a> {
@@ -116,9 +130,13 @@ impl<'a> Report<'a> {
     pub fn run(&mut self, check: &'static Check, function: impl FnOnce(&mut Self) -> usize) {
         let started = Instant::now();
         let rows = function(self);
+        self.count(check, rows, started.elapsed());
+    }
+
+    pub(super) fn count(&mut self, check: &'static Check, rows: usize, duration: Duration) {
         let tally = self.tallies.entry(check.id).or_default();
         tally.checked += rows as u64;
-        tally.duration += started.elapsed();
+        tally.duration += duration;
     }
 
     pub fn add(&mut self, finding: Finding) {
@@ -158,34 +176,46 @@ impl<'a> Report<'a> {
             return;
         }
         finding.sighting = self.sighting;
-        match self
-            .gathered_at
-            .entry((finding.check.id, finding.row.clone(), finding.instance))
-        {
-            Entry::Occupied(position) => {
-                let gathered = &mut self.gathered[*position.get()];
-                gathered.files += 1;
-                let other_path = finding
-                    .path
-                    .filter(|path| Some(path) != gathered.first.path.as_ref());
-                gathered.other_paths.extend(other_path);
-                if gathered.other_paths.len() >= MOST_GATHERED_PATHS {
-                    gathered.other_paths.pop_last();
-                }
-                gathered.first.span = gathered
-                    .first
-                    .span
-                    .zip(finding.span)
-                    .map(|(own, other)| own.hull(other));
-            }
+        let is_for_merging = self.scope.options.is_for_merging;
+        let describe = move |files| match is_for_merging {
+            true => describe(FILES_MARK.into()),
+            false => describe(counted(files, "file")),
+        };
+        self.join(Gathered {
+            other_paths: finding.path.iter().cloned().collect(),
+            first: finding,
+            files: 1,
+            describe: Box::new(describe),
+        });
+    }
+
+    /// As [`Report::gather`], for the fault that several files of a slice show.
+    pub fn gather_files(
+        &mut self,
+        first: Finding,
+        files: usize,
+        describe: impl FnOnce(usize) -> String + Send + 'static,
+    ) {
+        let describe = Box::new(describe);
+        self.join(Gathered {
+            first,
+            files,
+            other_paths: BTreeSet::new(),
+            describe,
+        });
+    }
+
+    fn join(&mut self, mut later: Gathered) {
+        let finding = &later.first;
+        let key = (finding.check.id, finding.row.clone(), finding.instance);
+        match self.gathered_at.entry(key) {
+            Entry::Occupied(position) => self.gathered[*position.get()].absorb(later),
             Entry::Vacant(position) => {
                 position.insert(self.gathered.len());
-                self.gathered.push(Gathered {
-                    first: finding,
-                    files: 1,
-                    other_paths: BTreeSet::new(),
-                    describe: Box::new(describe),
-                });
+                later
+                    .other_paths
+                    .retain(|path| Some(path) != later.first.path.as_ref());
+                self.gathered.push(later);
             }
         }
     }
@@ -199,10 +229,7 @@ impl<'a> Report<'a> {
             describe,
         } in std::mem::take(&mut self.gathered)
         {
-            first.message = match self.scope.options.is_for_merging {
-                true => describe(FILES_MARK.into()),
-                false => describe(counted(files, "file")),
-            };
+            first.message = describe(files);
             first.other_paths.extend(other_paths);
             first.sighting = first.sighting.map(|sighting| sighting.as_first_of(files));
             self.add(first);
@@ -232,7 +259,9 @@ impl<'a> Report<'a> {
 
     /// Appends the report of a later part of the run.
     pub(super) fn absorb(&mut self, mut later: Report) {
-        later.add_gathered();
+        for gathered in later.gathered {
+            self.join(gathered);
+        }
         self.lost_commits.append(&mut later.lost_commits);
         self.withheld_repairs.extend(later.withheld_repairs);
         self.has_future_rows |= later.has_future_rows;

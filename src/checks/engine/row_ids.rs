@@ -15,12 +15,12 @@ const MOST_ROWS_IN_FILE: u64 = 1 << 34;
 const MOST_OTHERS_NAMED: usize = 16;
 
 #[derive(Default)]
-pub(super) struct TableRowIds<'a> {
+pub(super) struct TableRowIds {
     /// Those that the catalog alone shows, whose overlaps other checks find.
     stated: RoaringTreemap,
     /// Those that files keep in a column.
     embedded: RoaringTreemap,
-    by_file: Vec<(&'a FileRecord, RoaringTreemap)>,
+    by_file: Vec<(FileRecord, RoaringTreemap)>,
     deletes: Deletes,
 }
 
@@ -32,7 +32,7 @@ struct Deletes {
     positions: RoaringTreemap,
 }
 
-impl<'a> TableRowIds<'a> {
+impl TableRowIds {
     pub fn with_inlined(row_ids: &[u64]) -> Self {
         Self {
             stated: row_ids.iter().collect(),
@@ -56,7 +56,7 @@ impl<'a> TableRowIds<'a> {
     }
 
     /// `None` if it cannot be told which of its rows are live.
-    pub fn add_data(
+    pub fn add_data<'a>(
         &mut self,
         model: &'a Model,
         file: &'a FileToRead,
@@ -85,10 +85,14 @@ impl<'a> TableRowIds<'a> {
                 .by_file
                 .iter()
                 .filter(|(_, ids)| !ids.is_disjoint(&shared));
-            others.extend(sharing.map(|(other, _)| *other).take(MOST_OTHERS_NAMED));
+            others.extend(
+                sharing
+                    .map(|(other, _)| other.clone())
+                    .take(MOST_OTHERS_NAMED),
+            );
         }
         let repeated = shared.len() + (live_rows - live.len());
-        self.by_file.push((record, live));
+        self.by_file.push((record.clone(), live));
         Some(LiveRowIds {
             model,
             file: record,

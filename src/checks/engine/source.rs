@@ -7,12 +7,14 @@ use super::bounds::BoundsSink;
 use super::check::{Check, Input};
 use super::dialect::Dialect;
 use super::model::Model;
+use super::range::TableRange;
 use super::report::Report;
-use super::table::{TableContents, TableRows};
+use super::slice::{FileSlice, SliceContents};
+use super::table::{InlinedContents, TableRows};
 use super::totals::Totals;
 use crate::error::Result;
 use crate::files::{DataRoot, Listing};
-use crate::lake::{FileRecord, TableId};
+use crate::lake::{FileId, FileRecord, TableId};
 use crate::store::{Call, Location};
 
 pub trait Source: Sync {
@@ -31,7 +33,19 @@ pub trait Source: Sync {
     fn list(&self, root: Location) -> Result<Listing>;
 
     /// Several readers work at once, each on its own tables.
-    fn read_tables<'a>(&'a self, selection: &TableSelection) -> Result<Box<dyn TableReader + 'a>>;
+    fn read_tables<'a>(
+        &'a self,
+        selection: &TableSelection<'a>,
+    ) -> Result<Box<dyn TableReader + 'a>>;
+
+    /// The selection is one table.
+    fn read_large_table<'a>(
+        &'a self,
+        selection: &TableSelection<'a>,
+    ) -> Result<(InlinedContents, Box<dyn LargeTable + 'a>)>;
+
+    /// Runs the source's own checks of the columns.
+    fn check_columns(&self, range: &TableRange, report: &mut Report);
 
     /// Runs the source's own checks of the definitions.
     fn check_definitions(&self, model: &Model, report: &mut Report);
@@ -55,6 +69,7 @@ pub trait Source: Sync {
 }
 
 /// What one reader is to read.
+#[derive(Clone)]
 pub struct TableSelection<'a> {
     pub tables: RangeInclusive<TableId>,
     pub inputs: &'a BTreeSet<Input>,
@@ -62,15 +77,37 @@ pub struct TableSelection<'a> {
     pub only_tables: Option<&'a BTreeSet<TableId>>,
 }
 
-/// The engine calls `read_table`, perhaps `read_bounds`, and `finish_table` for each table, in the order of their ids.
-pub trait TableReader {
+/// What follows the reading of a slice: perhaps `read_bounds`, and then `finish_slice`.
+pub trait SliceReader {
+    fn read_bounds(&mut self, table_id: TableId, sink: &mut BoundsSink) -> Result<()>;
+
+    /// Runs the source's own checks of the slice.
+    fn finish_slice(&mut self, slice: &FileSlice, report: &mut Report) -> Result<()>;
+}
+
+/// Reads tables in the order of their ids, each as one slice.
+pub trait TableReader: SliceReader {
     /// The lowest id that has rows left, whether or not such a table exists.
     fn next_table(&mut self) -> Result<Option<TableId>>;
 
-    fn read_table(&mut self, table_id: TableId) -> Result<TableContents>;
+    /// `None` if it has more than `most` files. The reader has then passed over the table.
+    fn read_files(&mut self, table_id: TableId, most: usize) -> Result<Option<SliceContents>>;
 
-    fn read_bounds(&mut self, table_id: TableId, sink: &mut BoundsSink) -> Result<()>;
+    fn read_inlined(&mut self, table_id: TableId) -> Result<InlinedContents>;
 
     /// Runs the source's own checks of the table, and passes over whatever is left of it.
     fn finish_table(&mut self, table: &TableRows, report: &mut Report) -> Result<()>;
+}
+
+/// One table whose files several threads read at once.
+pub trait LargeTable: Sync {
+    fn read_share(&self, ids: RangeInclusive<FileId>) -> Result<Box<dyn ShareReader + '_>>;
+
+    /// Runs the source's own checks of the table, after every share was read.
+    fn finish_table(&self, table: &TableRows, report: &mut Report) -> Result<()>;
+}
+
+pub trait ShareReader: SliceReader {
+    /// About `most` files, and all that have the same id. The slices cover the share, so there is at least one.
+    fn next_slice(&mut self, most: usize) -> Result<Option<SliceContents>>;
 }

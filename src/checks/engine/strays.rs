@@ -10,6 +10,7 @@ use crate::error::Result;
 use crate::files::{Claims, Listing, Lookup, Object, TableDirectories};
 use crate::lake::{FileKind, FileRecord, TableChange, TableId, Verb, paths};
 use crate::store::Location;
+use crate::store::spill::{Memory, Sequence};
 
 /// The longest that a commit is assumed to follow the writing of its files.
 const LONGEST_TRANSACTION: TimeDelta = TimeDelta::hours(24);
@@ -44,18 +45,25 @@ pub struct Stray {
     pub repeated_by: Option<String>,
 }
 
-/// What the table stage learns that tells strays from files that are merely named in another way.
-#[derive(Default)]
+/// What the search learns that tells strays from files that are merely named in another way.
 pub(super) struct NamedFiles {
     /// The names of files whose place is not known. An object of such a name is not a stray.
     unplaced: HashSet<String>,
     /// The table of the last data file, and where its row ids end.
     row_ids_end: (Option<TableId>, Option<u64>),
-    /// When the first file was made, of each commit that may have had more.
-    first_written: Vec<(TableChange, DateTime<Utc>)>,
+    /// When each file was made, in microseconds, of the commits that may have had more.
+    written: Sequence<(TableChange, i64)>,
 }
 
 impl NamedFiles {
+    pub fn new(memory: &Memory) -> Self {
+        Self {
+            unplaced: HashSet::new(),
+            row_ids_end: (None, None),
+            written: Sequence::new(memory),
+        }
+    }
+
     pub fn note_unplaced(&mut self, path: &str) {
         self.unplaced.insert(paths::file_name(path).to_owned());
     }
@@ -74,10 +82,8 @@ impl NamedFiles {
         if record.kind == FileKind::Data && self.is_all_of_its_commit(record) {
             return;
         }
-        match self.first_written.last_mut() {
-            Some((last, first)) if *last == commit => *first = object.created().min(*first),
-            _ => self.first_written.push((commit, object.created())),
-        }
+        self.written
+            .push(&(commit, object.created().timestamp_micros()));
     }
 
     /// RockLake first skips as many row ids as the client inserted, and then numbers the one file that it keeps.
@@ -100,9 +106,20 @@ impl NamedFiles {
         file.rows > 0 && skipped == Some(file.rows)
     }
 
-    pub fn absorb(&mut self, mut other: Self) {
-        self.unplaced.extend(other.unplaced);
-        self.first_written.append(&mut other.first_written);
+    /// Notes which of the strays were started together with the files that their commit has registered.
+    fn compare_with_commits(&self, strays: &mut [Stray]) {
+        let commits = strays.iter().filter_map(|stray| stray.next_commit);
+        let mut started: HashMap<_, Option<i64>> = commits.map(|commit| (commit, None)).collect();
+        for (commit, time) in self.written.read() {
+            if let Some(first) = started.get_mut(&commit) {
+                *first = Some(first.map_or(time, |first| first.min(time)));
+            }
+        }
+        for stray in strays {
+            let started = stray.next_commit.and_then(|commit| started[&commit]);
+            let latest_start = (stray.created + SAME_WRITE).timestamp_micros();
+            stray.is_beside_commit = started.is_some_and(|started| started <= latest_start);
+        }
     }
 
     /// Must be called after every table was looked up in the listing.
@@ -131,7 +148,7 @@ impl NamedFiles {
         let mut claims = Claims::default();
         claims.search(listing)?;
         let directories = TableDirectories::new(listing, &model.names);
-        let first_written: HashMap<_, _> = self.first_written.iter().copied().collect();
+
         let in_flight_since = if model.is_busy {
             call_started - IN_FLIGHT
         } else {
@@ -141,8 +158,6 @@ impl NamedFiles {
             model,
             by_table: HashMap::new(),
         };
-        // A file beside a commit that was stored whole is that of a transaction which failed.
-        let can_lose_files = !model.history.has_only_ducklake_commits;
         let mut strays = Vec::new();
         for object in unnamed
             .into_iter()
@@ -150,16 +165,14 @@ impl NamedFiles {
         {
             let tables = directories.tables_of(object);
             let next_commit = timelines.next_commit(object, tables);
-            let commit_started = next_commit.and_then(|commit| first_written.get(&commit));
+
             strays.push(Stray {
                 path: listing.location(object).to_string(),
                 size: object.size,
                 identity: listing.identity(object.path.as_ref()),
                 table_id: tables.last().copied(),
                 next_commit,
-                is_beside_commit: can_lose_files
-                    && commit_started
-                        .is_some_and(|&started| object.created() >= started - SAME_WRITE),
+                is_beside_commit: false,
                 rows: None,
                 created: object.created(),
                 deletes_from: None,
@@ -168,6 +181,10 @@ impl NamedFiles {
                 repeated_by: None,
                 is_in_flight: object.modified >= in_flight_since,
             });
+        }
+        // A file beside a commit that was stored whole is that of a transaction which failed.
+        if !model.history.has_only_ducklake_commits {
+            self.compare_with_commits(&mut strays);
         }
         Ok(strays)
     }

@@ -1,76 +1,121 @@
-//! The table stage: one table's files and inlined rows.
+//! The table stage: one table's inlined rows, and a summary of its files.
 
-use std::collections::BTreeSet;
+use std::cmp::Ordering;
+use std::ops::Deref;
 
 use super::model::Model;
+use super::paged::{Keyed, Paged};
+use super::summary::{FileSummary, RowSpan};
+use super::totals::path_hash;
 use crate::lake::sorted::with_key;
 use crate::lake::*;
+use crate::store::spill::Record;
 
-/// What a source reads of one table. Repeated rows stay.
-#[derive(Default)]
-pub struct TableContents {
-    /// By id.
-    pub files: Vec<DataFile>,
+/// What a source reads of one table besides its files. Repeated rows stay.
+#[derive(Default, Clone)]
+pub struct InlinedContents {
     /// By schema version, then by row id.
-    pub inlined: Vec<InlinedRow>,
+    pub rows: Vec<InlinedRow>,
     /// By data file id, then by position.
+    pub deletes: Vec<InlinedDelete>,
+    pub has_unreadable_rows: bool,
+}
+
+/// What is known of a table before its files are read.
+pub struct TableHead<'a> {
+    pub id: TableId,
+    pub model: &'a Model,
+    /// What its file paths are appended to.
+    pub directory: String,
+    pub inlined: Vec<InlinedRow>,
     pub inlined_deletes: Vec<InlinedDelete>,
-    pub partition_values: Vec<PartitionValue>,
-    pub variant_stats: Vec<VariantStats>,
-    /// The ids of the data file rows that cannot be used.
-    pub unreadable_files: BTreeSet<FileId>,
     /// Whether any of its files or inlined rows cannot be used. Whatever else seems wrong with it is then an echo.
     pub has_unreadable_rows: bool,
 }
 
 pub struct TableRows<'a> {
-    pub id: TableId,
-    pub model: &'a Model,
-    /// What its file paths are appended to.
-    pub directory: String,
-    pub files: Vec<DataFile>,
-    pub inlined: Vec<InlinedRow>,
-    pub inlined_deletes: Vec<InlinedDelete>,
-    /// By data file id, then by key index.
-    pub partition_values: Vec<PartitionValue>,
-    pub variant_stats: Vec<VariantStats>,
-    /// The file statistics whose table, column or file has no row.
-    pub ownerless_bounds: Vec<(ColumnId, FileId)>,
-    /// For each of `files`, how many of the live top-level columns have a row of statistics for it.
-    pub described_columns: Vec<u32>,
-    /// How many rows of file statistics it has.
-    pub bounds_read: usize,
-    pub unreadable_files: BTreeSet<FileId>,
-    pub has_unreadable_rows: bool,
+    pub head: TableHead<'a>,
+    /// By id. Those of a large table are packed, so a rule turns to them only once `summary` shows a fault.
+    pub files: Paged<DataFile>,
+    pub summary: FileSummary,
+}
+
+impl<'a> Deref for TableRows<'a> {
+    type Target = TableHead<'a>;
+
+    fn deref(&self) -> &TableHead<'a> {
+        &self.head
+    }
+}
+
+impl Record for DataFile {
+    fn order(&self, other: &Self) -> Ordering {
+        self.id.cmp(&other.id)
+    }
+}
+
+impl Keyed for DataFile {
+    type Key = FileId;
+
+    fn key(&self) -> FileId {
+        self.id
+    }
 }
 
 impl<'a> TableRows<'a> {
-    pub(super) fn new(id: TableId, model: &'a Model, mut contents: TableContents) -> Self {
-        let is_unreadable_delete = |file: &DataFile| {
-            model
-                .rows
-                .unreadable
-                .has(UnreadableKind::DeleteFile, file.id.0)
+    pub fn file(&self, data_file_id: FileId) -> Option<&DataFile> {
+        self.files.with_key(data_file_id).first()
+    }
+
+    /// With the rare file whose path only has the same hash.
+    pub fn files_with_repeated_paths(&self) -> Vec<&DataFile> {
+        let repeated = &self.summary.repeated_paths;
+        if repeated.is_empty() {
+            return Vec::new();
+        }
+        self.files.select(|file| {
+            let hash = path_hash(&self.path_of(file));
+            !file.path.is_empty() && repeated.binary_search(&hash).is_ok()
+        })
+    }
+
+    pub fn file_of(&self, span: &RowSpan) -> Option<&DataFile> {
+        span.file_among(self.files.with_key(span.file_id))
+    }
+
+    /// The delete files of its data files.
+    pub fn delete_files(&self) -> impl Iterator<Item = &'a DeleteFile> + Clone {
+        let ids = self.summary.with_deletes.iter();
+        ids.flat_map(|&id| self.model.deletes_of(id))
+    }
+
+    /// To outlive the view of the model that it was read with.
+    pub(super) fn with_model(self, model: &Model) -> TableRows<'_> {
+        let head = TableHead {
+            id: self.head.id,
+            model,
+            directory: self.head.directory,
+            inlined: self.head.inlined,
+            inlined_deletes: self.head.inlined_deletes,
+            has_unreadable_rows: self.head.has_unreadable_rows,
         };
-        let has_unreadable_rows =
-            contents.has_unreadable_rows || contents.files.iter().any(is_unreadable_delete);
-        contents
-            .partition_values
-            .sort_by_key(|row| (row.data_file_id, row.index));
+        TableRows {
+            head,
+            files: self.files.view(),
+            summary: self.summary,
+        }
+    }
+}
+
+impl<'a> TableHead<'a> {
+    pub(super) fn new(id: TableId, model: &'a Model, inlined: InlinedContents) -> Self {
         Self {
             id,
             model,
             directory: model.names.directory_of(&model.data_path, id),
-            files: contents.files,
-            inlined: contents.inlined,
-            inlined_deletes: contents.inlined_deletes,
-            partition_values: contents.partition_values,
-            variant_stats: contents.variant_stats,
-            ownerless_bounds: Vec::new(),
-            bounds_read: 0,
-            described_columns: Vec::new(),
-            unreadable_files: contents.unreadable_files,
-            has_unreadable_rows,
+            inlined: inlined.rows,
+            inlined_deletes: inlined.deletes,
+            has_unreadable_rows: inlined.has_unreadable_rows,
         }
     }
 
@@ -78,28 +123,9 @@ impl<'a> TableRows<'a> {
         self.model.names.label(self.id)
     }
 
-    pub fn position_of(&self, data_file_id: FileId) -> Option<usize> {
-        self.files
-            .binary_search_by_key(&data_file_id, |file| file.id)
-            .ok()
-    }
-
-    pub fn file(&self, data_file_id: FileId) -> Option<&DataFile> {
-        self.position_of(data_file_id)
-            .map(|position| &self.files[position])
-    }
-
-    pub fn retained_files(&self) -> impl Iterator<Item = &DataFile> + Clone {
-        self.files
-            .iter()
-            .filter(|file| self.model.history.retains(file.lifetime))
-    }
-
-    /// The delete files of its data files.
-    pub fn delete_files(&self) -> impl Iterator<Item = &'a DeleteFile> + Clone {
-        self.files
-            .iter()
-            .flat_map(|file| self.model.deletes_of(file.id))
+    #[inline]
+    pub fn is_retained(&self, file: &DataFile) -> bool {
+        self.model.history.retains(file.lifetime)
     }
 
     pub fn inlined_deletes_of(&self, data_file_id: FileId) -> &[InlinedDelete] {
@@ -117,29 +143,6 @@ impl<'a> TableRows<'a> {
             Some(row) => self.model.top_level_columns(self.id, row.lifetime.begin),
             None => Vec::new(),
         }
-    }
-
-    pub fn partition_values_of(&self, data_file_id: FileId) -> &[PartitionValue] {
-        with_key(&self.partition_values, data_file_id, |row| row.data_file_id)
-    }
-
-    /// The file's partition values with their keys. Nothing if it does not have one for each, which has a check of its own.
-    pub fn partition_of(
-        &self,
-        file: &DataFile,
-    ) -> impl Iterator<Item = (&PartitionKey, &PartitionValue)> {
-        let rows = self.partition_values_of(file.id);
-        let mut keys = file
-            .partition_id
-            .map_or(&[][..], |id| self.model.partition_keys(id));
-        if !keys
-            .iter()
-            .map(|key| key.index)
-            .eq(rows.iter().map(|row| row.index))
-        {
-            keys = &[];
-        }
-        keys.iter().zip(rows)
     }
 
     /// What the change lists say was done to it, in snapshot order.

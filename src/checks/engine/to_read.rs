@@ -1,14 +1,19 @@
 //! A file whose contents are to be read, with what the catalog says of them.
 
-use object_store::path::Path;
+use std::cmp::Ordering;
 
-use super::table::TableRows;
+use object_store::path::Path;
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+use super::slice::FileSlice;
 use crate::files::{Bounds, Object, Target};
 use crate::lake::{
     ColumnId, FileKind, FileRecord, Flags, InlinedDelete, PartitionKey, PartitionValue,
 };
+use crate::store::spill::Record;
 
 /// A data file's row of statistics for one column.
+#[derive(Clone, Serialize, Deserialize)]
 pub struct StoredStatistics {
     pub column_id: ColumnId,
     /// Unknown if they are inverted.
@@ -16,7 +21,7 @@ pub struct StoredStatistics {
     pub flags: Flags,
 }
 
-#[derive(Default)]
+#[derive(Default, Clone, Serialize, Deserialize)]
 pub struct Expected {
     /// For a data file, by column id.
     pub statistics: Vec<StoredStatistics>,
@@ -33,7 +38,7 @@ pub struct Expected {
 impl Expected {
     pub(super) fn of(
         record: &FileRecord,
-        table: &TableRows,
+        table: &FileSlice,
         mut statistics: Vec<StoredStatistics>,
     ) -> Self {
         let mut expected = Self {
@@ -62,10 +67,46 @@ impl Expected {
 }
 
 /// It has the recorded size.
+#[derive(Clone, Serialize, Deserialize)]
 pub(super) struct FileToRead {
     pub record: FileRecord,
     pub expected: Expected,
+    #[serde(serialize_with = "write_key", deserialize_with = "read_key")]
     path: Path,
+}
+
+fn write_key<S: Serializer>(path: &Path, out: S) -> Result<S::Ok, S::Error> {
+    out.serialize_str(path.as_ref())
+}
+
+fn read_key<'de, D: Deserializer<'de>>(input: D) -> Result<Path, D::Error> {
+    Path::parse(<&str>::deserialize(input)?).map_err(serde::de::Error::custom)
+}
+
+impl Record for FileToRead {
+    /// By table and data file, and a data file comes after its delete files.
+    fn order(&self, other: &Self) -> Ordering {
+        let key = |file: &FileRecord| {
+            (
+                file.table_id,
+                file.data_file_id,
+                file.kind == FileKind::Data,
+            )
+        };
+        key(&self.record).cmp(&key(&other.record))
+    }
+
+    fn heap_bytes(&self) -> usize {
+        let Expected {
+            statistics,
+            inlined_deletes,
+            ..
+        } = &self.expected;
+        // A row's two bounds take about as much again as the row.
+        3 * self.record.path.len()
+            + 2 * size_of_val(statistics.as_slice())
+            + size_of_val(inlined_deletes.as_slice())
+    }
 }
 
 impl FileToRead {

@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use crate::checks::engine::*;
-use crate::lake::{ColumnType, DefaultType, Lifetime, RowId, StoredPath, Versioned};
+use crate::lake::{ColumnType, DataFile, DefaultType, Lifetime, RowId, StoredPath, Versioned};
 use crate::text::clipped;
 
 pub static RULES: &[Rule] = &[
@@ -11,11 +11,11 @@ pub static RULES: &[Rule] = &[
         &FIELD_ABSENT,
         Stage::Definitions(schemas_and_views_are_complete),
     ),
-    Rule(&FIELD_ABSENT, Stage::Table(table_is_complete)),
     Rule(
-        &DEFAULT_TYPE_UNKNOWN,
-        Stage::Definitions(defaults_have_a_type),
+        &FIELD_ABSENT,
+        Stage::Selected(files_without_flag, table_is_complete),
     ),
+    Rule(&DEFAULT_TYPE_UNKNOWN, Stage::Columns(defaults_have_a_type)),
 ];
 
 static FIELD_ABSENT: Check = Check {
@@ -55,7 +55,11 @@ fn schemas_and_views_are_complete(model: &Model, report: &mut Report) -> usize {
     model.names.schemas.len() + model.rows.views.len()
 }
 
-fn table_is_complete(table: &TableRows, report: &mut Report) -> usize {
+fn files_without_flag(table: &FileSlice) -> Vec<usize> {
+    table.select(|file| absent_flag(&file.path).is_some())
+}
+
+fn table_is_complete(table: &TableRows, files: &[&DataFile], report: &mut Report) -> usize {
     let model = table.model;
     let mut incomplete = Incomplete::default();
     for version in model.names.versions(table.id) {
@@ -68,7 +72,7 @@ fn table_is_complete(table: &TableRows, report: &mut Report) -> usize {
             ],
         );
     }
-    for file in &table.files {
+    for &file in files {
         incomplete.note(model, file, [absent_flag(&file.path)]);
     }
     for file in table.delete_files() {
@@ -151,8 +155,9 @@ pub static DEFAULT_TYPE_UNKNOWN: Check = Check {
     ..Check::in_category(Category::ValueDecoding)
 };
 
-fn defaults_have_a_type(model: &Model, report: &mut Report) -> usize {
-    for column in &model.rows.columns {
+fn defaults_have_a_type(range: &TableRange, report: &mut Report) -> usize {
+    let model = range.model;
+    for column in range.columns() {
         // DuckLake reads no default of a nested column.
         let is_nested = || ColumnType::of(&column.data_type).is_some_and(ColumnType::is_nested);
         if column.has_default && column.default_type != DefaultType::Known && !is_nested() {
@@ -169,5 +174,5 @@ fn defaults_have_a_type(model: &Model, report: &mut Report) -> usize {
             );
         }
     }
-    model.rows.columns.len()
+    range.column_count()
 }

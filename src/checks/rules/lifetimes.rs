@@ -10,7 +10,15 @@ pub static RULES: &[Rule] = &[
     ),
     Rule(
         &LIFETIME_INVALID,
-        Stage::Table(|table, report| each_row(table, report, begins_before_it_ends)),
+        Stage::Columns(|range, report| each_column(range, report, begins_before_it_ends)),
+    ),
+    Rule(
+        &LIFETIME_INVALID,
+        Stage::Files(|slice, report| each_file(slice, report, begins_before_it_ends)),
+    ),
+    Rule(
+        &LIFETIME_INVALID,
+        Stage::Table(|table, report| each_inlined_row(table, report, begins_before_it_ends)),
     ),
     Rule(
         &LIFETIME_PAST_LATEST,
@@ -18,7 +26,15 @@ pub static RULES: &[Rule] = &[
     ),
     Rule(
         &LIFETIME_PAST_LATEST,
-        Stage::Table(|table, report| each_row(table, report, is_within_history)),
+        Stage::Columns(|range, report| each_column(range, report, is_within_history)),
+    ),
+    Rule(
+        &LIFETIME_PAST_LATEST,
+        Stage::Files(|slice, report| each_file(slice, report, is_within_history)),
+    ),
+    Rule(
+        &LIFETIME_PAST_LATEST,
+        Stage::Table(|table, report| each_inlined_row(table, report, is_within_history)),
     ),
 ];
 
@@ -178,7 +194,7 @@ fn each_definition(
         .iter()
         .map(Dated::of)
         .for_each(&mut visit);
-    rows.columns.iter().map(Dated::of).for_each(&mut visit);
+
     rows.views.iter().map(Dated::of).for_each(&mut visit);
     rows.macros.iter().map(Dated::of).for_each(&mut visit);
     for file in &rows.delete_files {
@@ -211,23 +227,39 @@ fn each_definition(
     count
 }
 
-fn each_row(
+fn each_column(
+    range: &TableRange,
+    report: &mut Report,
+    judge: impl Fn(Dated, &Model, &mut Report),
+) -> usize {
+    for column in range.columns() {
+        judge(Dated::of(column), range.model, report);
+    }
+    range.column_count()
+}
+
+fn each_file(
+    slice: &FileSlice,
+    report: &mut Report,
+    judge: impl Fn(Dated, &Model, &mut Report),
+) -> usize {
+    for file in &slice.files {
+        let dated = Dated {
+            has_begin: file.has_begin,
+            ..Dated::of(file)
+        };
+        judge(dated, slice.model, report);
+    }
+    slice.files.len()
+}
+
+fn each_inlined_row(
     table: &TableRows,
     report: &mut Report,
     judge: impl Fn(Dated, &Model, &mut Report),
 ) -> usize {
     for row in &table.inlined {
         judge(Dated::of(row), table.model, report);
-    }
-    for file in &table.files {
-        judge(
-            Dated {
-                has_begin: file.has_begin,
-                ..Dated::of(file)
-            },
-            table.model,
-            report,
-        );
     }
     for row in &table.inlined_deletes {
         let dated = Dated {
@@ -238,5 +270,5 @@ fn each_row(
         };
         judge(dated, table.model, report);
     }
-    table.inlined.len() + table.files.len() + table.inlined_deletes.len()
+    table.inlined.len() + table.inlined_deletes.len()
 }

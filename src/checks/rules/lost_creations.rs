@@ -61,11 +61,8 @@ fn commits_that_may_have_renamed(model: &Model) -> HashSet<(ObjectKind, Snapshot
         .map(|object| (object.kind, object.lifetime.begin))
         .collect();
     // Columns without a table prove that one was lost.
-    for columns in model
-        .columns_by_table()
-        .filter(|columns| !model.has_table(columns[0].table_id))
-    {
-        commits.remove(&(ObjectKind::Table, columns[0].lifetime.begin));
+    for begin in model.begins_of_lost_tables() {
+        commits.remove(&(ObjectKind::Table, begin));
     }
     commits.retain(|&(_, snapshot)| model.changes().creations_at(snapshot).len() > 1);
     commits

@@ -85,12 +85,8 @@ static NEXT_ROW_ID_BEHIND: Check = Check {
 
 fn next_row_id_is_ahead(table: &TableRows, report: &mut Report) -> usize {
     let model = table.model;
-    // A flushed file holds every version of its rows, so it can have more rows than row ids.
-    let with_plain_ids = table
-        .retained_files()
-        .filter(|file| file.partial_max.is_none());
-    let ends = with_plain_ids.filter_map(|file| Some((file.row_ids()?.end, file.id)));
-    let Some((needed, file_id)) = ends.max() else {
+    // A flushed file holds every version of its rows, so it can have more rows than row ids, and does not count.
+    let Some((needed, file_id)) = table.summary.row_ids_end else {
         return table.files.len();
     };
     let stored = model.table_stats(table.id);
@@ -134,11 +130,11 @@ fn totals_of(table: &TableRows) -> TableStats {
         size: 0,
         next_row_id: None,
     };
-    for file in &table.files {
+    table.files.each(|file| {
         totals.record_count = totals.record_count.saturating_add(file.record_count);
         if file.lifetime.is_open() {
             totals.size = totals.size.saturating_add(file.size);
         }
-    }
+    });
     totals
 }

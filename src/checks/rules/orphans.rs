@@ -1,5 +1,6 @@
 //! Inlined rows and statistics whose owner is gone.
 
+use crate::lake::sorted::within;
 use std::collections::BTreeMap;
 
 use serde_json::json;
@@ -18,7 +19,7 @@ pub static RULES: &[Rule] = &[
     ),
     Rule(
         &STATISTICS_PLACEHOLDER,
-        Stage::Definitions(|model, report| of_definitions(model, report, none_is_of_table_0)),
+        Stage::Columns(|range, report| of_definitions(range, report, none_is_of_table_0)),
     ),
     Rule(
         &STATISTICS_PLACEHOLDER,
@@ -26,7 +27,7 @@ pub static RULES: &[Rule] = &[
     ),
     Rule(
         &STATISTICS_ORPHANED,
-        Stage::Definitions(|model, report| of_definitions(model, report, owner_was_erased)),
+        Stage::Columns(|range, report| of_definitions(range, report, owner_was_erased)),
     ),
     Rule(
         &STATISTICS_ORPHANED,
@@ -218,9 +219,11 @@ fn missing_definition(
         .then_some(Owner::Column(column_id))
 }
 
-fn of_definitions(model: &Model, report: &mut Report, judge: Judge) -> usize {
+fn of_definitions(range: &TableRange, report: &mut Report, judge: Judge) -> usize {
+    let model = range.model;
+    let table_stats = within(&model.rows.table_stats, &range.ids, |row| row.table_id);
     let mut by_owner = BTreeMap::<(TableId, Owner), Vec<RowId>>::new();
-    for row in &model.rows.table_stats {
+    for row in table_stats {
         if let Some(owner) = missing_definition(model, row.table_id, None) {
             by_owner
                 .entry((row.table_id, owner))
@@ -228,7 +231,7 @@ fn of_definitions(model: &Model, report: &mut Report, judge: Judge) -> usize {
                 .push(row.row_id());
         }
     }
-    for row in &model.rows.column_stats {
+    for row in range.column_stats() {
         if let Some(owner) = missing_definition(model, row.table_id, Some(row.column_id)) {
             by_owner
                 .entry((row.table_id, owner))
@@ -247,25 +250,18 @@ fn of_definitions(model: &Model, report: &mut Report, judge: Judge) -> usize {
             report,
         );
     }
-    model.rows.table_stats.len() + model.rows.column_stats.len()
+    table_stats.len() + range.column_stats_count()
 }
 
 fn of_files(table: &TableRows, report: &mut Report, judge: Judge) -> usize {
     let mut by_owner = BTreeMap::<Owner, Vec<RowId>>::new();
     let mut note = |column_id: Option<ColumnId>, file_id: FileId, row: &dyn Row| {
-        let missing_file = || {
-            table
-                .file(file_id)
-                .is_none()
-                .then_some(Owner::File(file_id))
-        };
-        if let Some(owner) =
-            missing_definition(table.model, table.id, column_id).or_else(missing_file)
-        {
-            by_owner.entry(owner).or_default().push(row.row_id());
-        }
+        // The slices have found that one of its owners is missing.
+        let owner =
+            missing_definition(table.model, table.id, column_id).unwrap_or(Owner::File(file_id));
+        by_owner.entry(owner).or_default().push(row.row_id());
     };
-    for &(column, file) in &table.ownerless_bounds {
+    for &(column, file) in &table.summary.ownerless_bounds {
         note(
             Some(column),
             file,
@@ -276,11 +272,8 @@ fn of_files(table: &TableRows, report: &mut Report, judge: Judge) -> usize {
             },
         );
     }
-    for row in &table.variant_stats {
-        note(Some(row.column_id), row.data_file_id, row);
-    }
-    for row in &table.partition_values {
-        note(None, row.data_file_id, row);
+    for (column, file, row) in &table.summary.ownerless_rows {
+        note(*column, *file, row);
     }
     for (owner, rows) in by_owner {
         judge(
@@ -293,5 +286,7 @@ fn of_files(table: &TableRows, report: &mut Report, judge: Judge) -> usize {
             report,
         );
     }
-    table.bounds_read + table.variant_stats.len() + table.partition_values.len()
+    table.summary.bounds_read
+        + table.summary.variant_stats_read
+        + table.summary.partition_values_read
 }

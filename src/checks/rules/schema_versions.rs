@@ -39,10 +39,10 @@ fn changes_of_columns_have_their_version(table: &TableRows, report: &mut Report)
     };
     // Only files on both sides of a change can be merged across it.
     let begins = table
-        .files
-        .iter()
-        .filter(|file| file.lifetime.is_open())
-        .map(|file| file.lifetime.begin);
+        .summary
+        .lifetimes()
+        .filter(|lifetime| lifetime.is_open())
+        .map(|lifetime| lifetime.begin);
     let (Some(oldest), Some(newest)) = (begins.clone().min(), begins.max()) else {
         return versions.len();
     };

@@ -5,10 +5,16 @@ use crate::checks::engine::*;
 use crate::lake::{Verb, Versioned};
 use crate::text::clipped;
 
-pub static RULES: &[Rule] = &[Rule(
-    &VERSIONS_OVERLAP,
-    Stage::Definitions(versions_follow_each_other),
-)];
+pub static RULES: &[Rule] = &[
+    Rule(
+        &VERSIONS_OVERLAP,
+        Stage::Definitions(versions_follow_each_other),
+    ),
+    Rule(
+        &VERSIONS_OVERLAP,
+        Stage::Columns(column_versions_follow_each_other),
+    ),
+];
 
 pub static VERSIONS_OVERLAP: Check = Check {
     id: "versions_overlap",
@@ -40,21 +46,6 @@ fn versions_follow_each_other(model: &Model, report: &mut Report) -> usize {
             finding = finding.shows(Evidence::StoredTwice);
         }
         report.add(finding);
-    }
-    for columns in model.columns_by_table() {
-        for overlap in overlaps(columns, |column| (column.id, column.lifetime)) {
-            let mut finding = twice(
-                format!("Column {}", model.column_label(overlap.later)),
-                &overlap,
-            );
-            if model
-                .changes()
-                .did(overlap.later.table_id, overlap.shared.begin, Verb::Alter)
-            {
-                finding = finding.shows(Evidence::ColumnIdShared);
-            }
-            report.add(finding);
-        }
     }
     for overlap in overlaps(&rows.views, |view| (view.id, view.lifetime)) {
         let view = overlap.later;
@@ -90,11 +81,30 @@ fn versions_follow_each_other(model: &Model, report: &mut Report) -> usize {
         report.add(twice(what, &overlap).lowered_to(Priority::P1));
     }
     names.tables.len()
-        + rows.columns.len()
         + rows.views.len()
         + rows.macros.len()
         + rows.tags.len()
         + rows.column_tags.len()
+}
+
+fn column_versions_follow_each_other(range: &TableRange, report: &mut Report) -> usize {
+    let model = range.model;
+    for columns in range.columns_by_table() {
+        for overlap in overlaps(columns, |column| (column.id, column.lifetime)) {
+            let mut finding = twice(
+                format!("Column {}", model.column_label(overlap.later)),
+                &overlap,
+            );
+            if model
+                .changes()
+                .did(overlap.later.table_id, overlap.shared.begin, Verb::Alter)
+            {
+                finding = finding.shows(Evidence::ColumnIdShared);
+            }
+            report.add(finding);
+        }
+    }
+    range.column_count()
 }
 
 fn twice<R: Versioned>(what: String, overlap: &Overlap<&R>) -> Finding {

@@ -1,27 +1,33 @@
-//! Reads the rows that grow with the files, and groups them by table.
+//! Reads the rows that grow with the files and with the inlined data.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
-use rustc_hash::FxHashMap;
-
-use super::file_stats::FileStats;
+use super::file_rows::{Content, FileRow, FileRowWriter, StoredBounds};
 use super::reader::Reader;
-use crate::checks::engine::{Input, Options, TableContents};
+use crate::checks::engine::{InlinedContents, Input, Options, Paged};
+use crate::ducklake::data_root::Anchor;
 use crate::ducklake::inlined::{DELETE_COLUMNS, InlinedData, LEADING_COLUMNS};
 use crate::ducklake::typed::Cursor;
 use crate::ducklake::{Backend, BadCell, Row, format};
 use crate::error::Result;
 use crate::lake::{
-    ColumnId, Definitions, FileId, Flags, InlinedDelete, InlinedRow, Lifetime, SnapshotId, TableId,
+    ColumnId, DataFile, Definitions, FileId, Flags, InlinedDelete, InlinedRow, Lifetime,
+    PartitionValue, SnapshotId, TableId, VariantStats,
 };
 
-#[derive(Default)]
-pub(super) struct HeldTable {
-    pub rows: TableContents,
-    pub stats: FileStats,
+pub(super) struct Contents {
+    pub file_rows: Paged<FileRow>,
+    /// Also has each table with a data file row that cannot be used.
+    pub inlined: InlinedByTable,
 }
 
-pub(super) type HeldTables = FxHashMap<TableId, HeldTable>;
+type InlinedByTable = BTreeMap<TableId, InlinedContents>;
+
+impl Contents {
+    pub fn inlined_of(&self, table_id: TableId) -> InlinedContents {
+        self.inlined.get(&table_id).cloned().unwrap_or_default()
+    }
+}
 
 impl Reader<'_> {
     /// Of a table that `options` leaves out, only the data files are kept.
@@ -30,50 +36,76 @@ impl Reader<'_> {
         definitions: &Definitions,
         inputs: &BTreeSet<Input>,
         options: &Options,
-    ) -> Result<HeldTables> {
-        let mut tables = HeldTables::default();
+        anchor: &Anchor,
+    ) -> Result<Contents> {
+        let mut inlined = InlinedByTable::new();
         // These come first, since PostgreSQL no longer shows an inlined table once a writer has dropped it.
         if inputs.contains(&Input::InlinedRows) {
-            self.read_inlined_rows(&mut tables, definitions, options)?;
+            self.read_inlined_rows(&mut inlined, definitions, options)?;
         }
         if inputs.contains(&Input::InlinedDeletes) {
-            self.read_inlined_deletes(&mut tables, options)?;
+            self.read_inlined_deletes(&mut inlined, options)?;
         }
+        for table in inlined.values_mut() {
+            table
+                .rows
+                .sort_by_key(|row| (row.schema_version, row.row_id, row.lifetime));
+            table
+                .deletes
+                .sort_by_key(|row| (row.data_file_id, row.position, row.begin));
+        }
+        let mut rows = FileRowWriter::new(self.metadata.call().memory());
         if inputs.contains(&Input::DataFiles) {
-            self.read_data_files(&mut tables)?;
+            self.read_data_files(&mut rows, &mut inlined, anchor)?;
         }
         if inputs.contains(&Input::PartitionValues) {
             self.each(&format::FILE_PARTITION_VALUE, |row| {
-                let value = format::PartitionValue::read(row)?;
-                if let Some(table) = selected(&mut tables, value.table_id, options) {
-                    table.rows.partition_values.push(value.into());
+                let value = PartitionValue::from(format::PartitionValue::read(row)?);
+                if options.selects_table(value.table_id) {
+                    rows.push(
+                        value.table_id,
+                        value.data_file_id,
+                        Content::PartitionValue(value.into()),
+                    );
                 }
                 Ok(())
             })?;
         }
         if inputs.contains(&Input::VariantStatistics) {
             self.each(&format::FILE_VARIANT_STATS, |row| {
-                let stats = format::VariantStats::read(row)?;
-                if let Some(table) = selected(&mut tables, stats.table_id, options) {
-                    table.rows.variant_stats.push(stats.into());
+                let stored = format::VariantStats::read(row)?;
+                let table_id = TableId(stored.table_id);
+                if options.selects_table(table_id) {
+                    let stats = VariantStats::from(stored);
+                    rows.push(
+                        table_id,
+                        stats.data_file_id,
+                        Content::VariantStats(stats.into()),
+                    );
                 }
                 Ok(())
             })?;
         }
         if inputs.contains(&Input::FileStatistics) {
-            self.read_file_stats(&mut tables, options)?;
+            self.read_file_stats(&mut rows, options)?;
         }
-        Ok(tables)
+        Ok(Contents {
+            file_rows: rows.finish(),
+            inlined,
+        })
     }
 
-    fn read_file_stats(&mut self, tables: &mut HeldTables, options: &Options) -> Result<()> {
+    fn read_file_stats(&mut self, rows: &mut FileRowWriter, options: &Options) -> Result<()> {
         let mut keep = |row: format::FileBounds| {
-            if let Some(table) = selected(tables, row.table_id, options) {
-                let (column, file) = (ColumnId(row.column_id), FileId(row.data_file_id));
-                let flags = Flags::of_counts(row.null_count, row.value_count, row.contains_nan);
-                table
-                    .stats
-                    .push(column, file, row.min_value, row.max_value, flags);
+            let table_id = TableId(row.table_id);
+            if options.selects_table(table_id) {
+                let bounds = StoredBounds {
+                    column_id: ColumnId(row.column_id),
+                    min: row.min_value,
+                    max: row.max_value,
+                    flags: Flags::of_counts(row.null_count, row.value_count, row.contains_nan),
+                };
+                rows.push_bounds(table_id, FileId(row.data_file_id), &bounds);
             }
         };
         if self.metadata.address().backend() != Backend::Sqlite {
@@ -98,20 +130,27 @@ impl Reader<'_> {
         })
     }
 
-    fn read_data_files(&mut self, tables: &mut HeldTables) -> Result<()> {
+    fn read_data_files(
+        &mut self,
+        rows: &mut FileRowWriter,
+        tables: &mut InlinedByTable,
+        anchor: &Anchor,
+    ) -> Result<()> {
         self.each(&format::DATA_FILE, |row| {
             match format::DataFile::read(row) {
-                Ok(file) => {
-                    let table = tables.entry(TableId(file.table_id)).or_default();
-                    table.rows.files.push(file.into());
+                Ok(stored) => {
+                    let mut file = DataFile::from(stored);
+                    anchor.apply(&mut file.path);
+                    rows.push(file.table_id, file.id, Content::DataFile(file.into()));
                     Ok(())
                 }
                 Err(bad) => {
                     let id = |column| format::DATA_FILE.id_in(row, column);
-                    if let Some(table_id) = id("table_id") {
-                        let rows = &mut tables.entry(TableId(table_id)).or_default().rows;
-                        rows.unreadable_files.extend(id("data_file_id").map(FileId));
-                        rows.has_unreadable_rows = true;
+                    if let Some(table_id) = id("table_id").map(TableId) {
+                        tables.entry(table_id).or_default().has_unreadable_rows = true;
+                        if let Some(file_id) = id("data_file_id") {
+                            rows.push(table_id, FileId(file_id), Content::Unusable);
+                        }
                     }
                     Err(bad)
                 }
@@ -121,7 +160,7 @@ impl Reader<'_> {
 
     fn read_inlined_rows(
         &mut self,
-        tables: &mut HeldTables,
+        tables: &mut InlinedByTable,
         definitions: &Definitions,
         options: &Options,
     ) -> Result<()> {
@@ -140,11 +179,11 @@ impl Reader<'_> {
             self.metadata.each_row(name, &columns, |row| {
                 self.observed.rows_read += 1;
                 match inlined_row(&inlined, row) {
-                    Ok(row) => table.rows.inlined.push(row),
+                    Ok(row) => table.rows.push(row),
                     Err(bad) => {
                         let unusable = &mut self.observed.unusable;
                         unusable.add_inlined(TableId(inlined.table_id), name, &columns, row, bad);
-                        table.rows.has_unreadable_rows = true;
+                        table.has_unreadable_rows = true;
                     }
                 }
                 Ok(())
@@ -153,7 +192,11 @@ impl Reader<'_> {
         Ok(())
     }
 
-    fn read_inlined_deletes(&mut self, tables: &mut HeldTables, options: &Options) -> Result<()> {
+    fn read_inlined_deletes(
+        &mut self,
+        tables: &mut InlinedByTable,
+        options: &Options,
+    ) -> Result<()> {
         for (table_id, stored) in self.metadata.inlined_deletes()? {
             let Some(table) = selected(tables, table_id, options) else {
                 continue;
@@ -162,11 +205,11 @@ impl Reader<'_> {
             self.metadata.each_row(name, &DELETE_COLUMNS, |row| {
                 self.observed.rows_read += 1;
                 match inlined_delete(table_id, row) {
-                    Ok(delete) => table.rows.inlined_deletes.push(delete),
+                    Ok(delete) => table.deletes.push(delete),
                     Err(bad) => {
                         let unusable = &mut self.observed.unusable;
                         unusable.add_inlined(table_id, name, &DELETE_COLUMNS, row, bad);
-                        table.rows.has_unreadable_rows = true;
+                        table.has_unreadable_rows = true;
                     }
                 }
                 Ok(())
@@ -178,10 +221,10 @@ impl Reader<'_> {
 
 #[inline]
 fn selected<'a>(
-    tables: &'a mut HeldTables,
+    tables: &'a mut InlinedByTable,
     id: u64,
     options: &Options,
-) -> Option<&'a mut HeldTable> {
+) -> Option<&'a mut InlinedContents> {
     let id = TableId(id);
     options
         .selects_table(id)

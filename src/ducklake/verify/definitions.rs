@@ -1,11 +1,12 @@
-//! Reads the tables that are few enough to hold.
+//! Reads the tables that the checker needs before it comes to the files.
 
 use std::collections::{HashMap, HashSet};
 
 use super::reader::Reader;
+use crate::checks::engine::RowsByTable;
 use crate::ducklake::format::{self, *};
 use crate::error::Result;
-use crate::lake::{DefaultType, Definitions, ObjectId, REPAIR_AUTHOR, SnapshotId};
+use crate::lake::{self, DefaultType, Definitions, ObjectId, REPAIR_AUTHOR, SnapshotId};
 
 /// Every row of a table, as the typed row of the same name.
 macro_rules! all {
@@ -16,12 +17,12 @@ macro_rules! all {
 
 impl Reader<'_> {
     /// The snapshots are in order.
-    pub fn definitions(&mut self) -> Result<Definitions> {
+    pub fn definitions(&mut self) -> Result<(Definitions, RowsByTable)> {
         let mut rows = Definitions {
             snapshots: all!(self, SNAPSHOT, Snapshot),
             schemas: all!(self, SCHEMA, Schema),
             tables: all!(self, TABLE, Table),
-            columns: all!(self, COLUMN, Column),
+
             views: all!(self, VIEW, View),
             macros: all!(self, MACRO, Macro),
             macro_parameters: all!(self, MACRO_PARAMETERS, MacroParameter),
@@ -42,43 +43,47 @@ impl Reader<'_> {
             ..Definitions::default()
         };
         rows.snapshots.sort_by_key(|snapshot| snapshot.id);
-        self.read_column_stats(&mut rows)?;
-        self.read_changes(&mut rows)?;
+        let mut by_table = RowsByTable::new(self.metadata.call().memory());
+        self.read_columns(&mut by_table)?;
+        self.read_changes(&mut rows, &mut by_table)?;
         self.read_macro_impls(&mut rows)?;
-        let columns = self.metadata.table(COLUMN.name);
-        if columns.is_none_or(|table| table.column("default_value_type").is_none()) {
-            for column in &mut rows.columns {
-                column.default_type = DefaultType::Known;
-            }
-        }
         let mappings = self.metadata.table(NAME_MAPPING.name);
         if mappings.is_none_or(|table| table.column("is_partition").is_none()) {
             for field in &mut rows.name_mappings {
                 field.is_partition = Some(false);
             }
         }
-        Ok(rows)
+        Ok((rows, by_table))
     }
 
-    /// DuckLake ignores a float column's bounds unless it knows that there is no NaN, and does not keep them up.
-    fn read_column_stats(&mut self, rows: &mut Definitions) -> Result<()> {
-        let floats: HashSet<_> = rows
-            .columns
-            .iter()
-            .filter(|column| column.data_type.starts_with("float"))
-            .map(|column| (column.table_id.0, column.id.0))
-            .collect();
-        rows.column_stats = self.all(&TABLE_COLUMN_STATS, |row| {
+    fn read_columns(&mut self, rows: &mut RowsByTable) -> Result<()> {
+        let stored = self.metadata.table(COLUMN.name);
+        let has_default_types =
+            stored.is_some_and(|table| table.column("default_value_type").is_some());
+        let mut floats = HashSet::new();
+        self.each(&COLUMN, |row| {
+            let mut column = lake::Column::from(format::Column::read(row)?);
+            if !has_default_types {
+                column.default_type = DefaultType::Known;
+            }
+            if column.data_type.starts_with("float") {
+                floats.insert((column.table_id.0, column.id.0));
+            }
+            rows.columns.push(column);
+            Ok(())
+        })?;
+        self.each(&TABLE_COLUMN_STATS, |row| {
             let mut row = ColumnStats::read(row)?;
+            // DuckLake ignores a float column's bounds unless it knows that there is no NaN, and does not keep them up.
             if row.contains_nan != Some(false) && floats.contains(&(row.table_id, row.column_id)) {
                 (row.min_value, row.max_value) = (None, None);
             }
-            Ok(row.into())
-        })?;
-        Ok(())
+            rows.column_stats.push(row.into());
+            Ok(())
+        })
     }
 
-    fn read_changes(&mut self, rows: &mut Definitions) -> Result<()> {
+    fn read_changes(&mut self, rows: &mut Definitions, by_table: &mut RowsByTable) -> Result<()> {
         let (mut ids, mut repairs) = (Vec::new(), HashSet::new());
         self.each(&SNAPSHOT_CHANGES, |row| {
             let row = SnapshotChanges::read(row)?;
@@ -88,6 +93,7 @@ impl Reader<'_> {
                 row.changes_made.unwrap_or_default(),
                 row.author.unwrap_or_default(),
                 row.commit_extra_info.unwrap_or_default(),
+                |change| by_table.changes.push(change),
             );
             ids.push(snapshot);
             if row.author == Some(REPAIR_AUTHOR) {

@@ -1,4 +1,4 @@
-//! One table's file statistics, packed by column. Nine in ten rows of a lake end up here.
+//! One slice's file statistics, by column.
 
 use rustc_hash::FxHashMap;
 
@@ -48,10 +48,6 @@ impl FileStats {
             min_length: min.map_or(ABSENT, &mut keep),
             max_length: max.map_or(ABSENT, &mut keep),
         });
-    }
-
-    pub fn len(&self) -> usize {
-        self.0.values().map(|column| column.rows.len()).sum()
     }
 
     pub fn send(&self, sink: &mut BoundsSink) {

@@ -6,8 +6,10 @@
 mod checks;
 mod contents;
 mod definitions;
+mod file_rows;
 mod file_stats;
 mod reader;
+mod slices;
 mod source;
 
 use std::borrow::Borrow;
@@ -49,34 +51,32 @@ fn verify_borrowed(
     let metadata = open.borrow();
     let rules = &rules::all();
     let mut reader = Reader::new(metadata)?;
-    let mut definitions = reader.definitions()?;
+    let (mut definitions, by_table) = reader.definitions()?;
     let only = match options.snapshot {
         Some(choice) => Some(choose_snapshot(&definitions.snapshots, choice)?.id),
         None => None,
     };
-    let mut tables = reader.contents(&definitions, &inputs(rules, options), options)?;
-    let data_files = tables.values_mut().flat_map(|table| &mut table.rows.files);
-    metadata.anchor_paths(
-        (definitions.schemas.iter_mut().map(|row| &mut row.path))
-            .chain(definitions.tables.iter_mut().map(|row| &mut row.path))
-            .chain(definitions.delete_files.iter_mut().map(|row| &mut row.path))
-            .chain(
-                definitions
-                    .scheduled_files
-                    .iter_mut()
-                    .map(|row| &mut row.path),
-            )
-            .chain(data_files.map(|row| &mut row.path)),
-    )?;
+    let anchor = metadata.anchor()?;
+    let contents = reader.contents(&definitions, &inputs(rules, options), options, &anchor)?;
+    (definitions.schemas.iter_mut().map(|row| &mut row.path))
+        .chain(definitions.tables.iter_mut().map(|row| &mut row.path))
+        .chain(definitions.delete_files.iter_mut().map(|row| &mut row.path))
+        .chain(
+            definitions
+                .scheduled_files
+                .iter_mut()
+                .map(|row| &mut row.path),
+        )
+        .for_each(|path| anchor.apply(path));
     let (observed, unreadable) = reader.finish();
     definitions.unreadable = unreadable;
-    let lake = PinnedLake::new(metadata, stays_open, observed, tables)?;
+    let lake = PinnedLake::new(metadata, stays_open, observed, contents)?;
     drop(open);
 
     let usable = definitions.snapshots.iter().map(|snapshot| snapshot.id);
     let unusable = definitions.unreadable.ids(UnreadableKind::Snapshot);
     let history = History::of_snapshots(usable.chain(unusable.map(SnapshotId)));
-    engine::run(&lake, definitions, history, only, rules, options)
+    engine::run(&lake, definitions, by_table, history, only, rules, options)
 }
 
 /// The outcome for a database that cannot be read, for callers that need a verdict even so.

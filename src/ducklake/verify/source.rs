@@ -1,22 +1,20 @@
 //! Hands the rows that were read to the checker.
 
-use std::collections::{BTreeMap, HashSet};
-use std::ops::RangeInclusive;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::collections::HashSet;
 
 use super::checks;
-use super::contents::{HeldTable, HeldTables};
-use super::file_stats::FileStats;
+use super::contents::Contents;
 use super::reader::Observed;
+use super::slices::{Large, Tables};
 use crate::checks::engine::{
-    self, BoundsSink, Check, Dialect, Model, Report, TableContents, TableReader, TableRows,
+    self, Check, Dialect, InlinedContents, LargeTable, Model, Report, TableRange, TableReader,
     TableSelection, Totals,
 };
 use crate::ducklake::dialect::DuckLakeDialect;
 use crate::ducklake::{Metadata, Source, format};
 use crate::error::Result;
 use crate::files::{DataRoot, Listing};
-use crate::lake::{FileKind, FileRecord, TableId};
+use crate::lake::{FileKind, FileRecord};
 use crate::store::{Call, Location, Store};
 
 /// One moment of a lake. It no longer holds the metadata open.
@@ -27,8 +25,7 @@ pub(super) struct PinnedLake {
     /// Whether the caller keeps this moment open, and asks about no later one.
     stays_open: bool,
     observed: Observed,
-    /// Each is taken out when its turn comes.
-    tables: Mutex<BTreeMap<TableId, HeldTable>>,
+    contents: Contents,
 }
 
 impl PinnedLake {
@@ -36,7 +33,7 @@ impl PinnedLake {
         metadata: &Metadata,
         stays_open: bool,
         observed: Observed,
-        tables: HeldTables,
+        contents: Contents,
     ) -> Result<Self> {
         Ok(Self {
             call: metadata.call().clone(),
@@ -47,12 +44,8 @@ impl PinnedLake {
             data_root: metadata.data_root()?,
             stays_open,
             observed,
-            tables: Mutex::new(tables.into_iter().collect()),
+            contents,
         })
-    }
-
-    fn tables(&self) -> MutexGuard<'_, BTreeMap<TableId, HeldTable>> {
-        self.tables.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
@@ -79,15 +72,34 @@ impl engine::Source for PinnedLake {
 
     fn list(&self, root: Location) -> Result<Listing> {
         let store = Store::open(&self.call, root.clone(), &self.source.options)?;
-        Listing::read(&store, root)
+        Listing::read_within_limit(&store, root)
     }
 
-    fn read_tables<'a>(&'a self, selection: &TableSelection) -> Result<Box<dyn TableReader + 'a>> {
-        Ok(Box::new(HeldReader {
-            lake: self,
-            tables: selection.tables.clone(),
-            stats: FileStats::default(),
-        }))
+    fn read_tables<'a>(
+        &'a self,
+        selection: &TableSelection<'a>,
+    ) -> Result<Box<dyn TableReader + 'a>> {
+        Ok(Box::new(Tables::new(
+            &self.contents,
+            selection.tables.clone(),
+        )))
+    }
+
+    fn read_large_table<'a>(
+        &'a self,
+        selection: &TableSelection<'a>,
+    ) -> Result<(InlinedContents, Box<dyn LargeTable + 'a>)> {
+        let table_id = *selection.tables.start();
+        let table = Large {
+            contents: &self.contents,
+            table_id,
+            repeats: Default::default(),
+        };
+        Ok((self.contents.inlined_of(table_id), Box::new(table)))
+    }
+
+    fn check_columns(&self, range: &TableRange, report: &mut Report) {
+        checks::check_columns(&self.observed, range, report);
     }
 
     fn check_definitions(&self, model: &Model, report: &mut Report) {
@@ -135,41 +147,5 @@ impl engine::Source for PinnedLake {
             FileKind::Delete { delete_file_id } => delete_files.contains(&delete_file_id.0),
         });
         Ok(files)
-    }
-}
-
-struct HeldReader<'a> {
-    lake: &'a PinnedLake,
-    tables: RangeInclusive<TableId>,
-    /// Of the table in hand.
-    stats: FileStats,
-}
-
-impl TableReader for HeldReader<'_> {
-    fn next_table(&mut self) -> Result<Option<TableId>> {
-        let tables = self.lake.tables();
-        Ok(tables.range(self.tables.clone()).next().map(|(id, _)| *id))
-    }
-
-    fn read_table(&mut self, table_id: TableId) -> Result<TableContents> {
-        let HeldTable { mut rows, stats } =
-            self.lake.tables().remove(&table_id).unwrap_or_default();
-        self.stats = stats;
-        rows.files.sort_by_key(|file| file.id);
-        rows.inlined
-            .sort_by_key(|row| (row.schema_version, row.row_id, row.lifetime));
-        rows.inlined_deletes
-            .sort_by_key(|row| (row.data_file_id, row.position, row.begin));
-        Ok(rows)
-    }
-
-    fn read_bounds(&mut self, _: TableId, sink: &mut BoundsSink) -> Result<()> {
-        self.stats.send(sink);
-        Ok(())
-    }
-
-    fn finish_table(&mut self, table: &TableRows, report: &mut Report) -> Result<()> {
-        checks::check_table(table, &self.stats, report);
-        Ok(())
     }
 }

@@ -1,12 +1,14 @@
 //! Where rows are kept: data files, delete files and inlined rows.
 
+use serde::{Deserialize, Serialize};
+
 use crate::lake::file_key::FileKey;
 use crate::lake::ids::{FileId, MappingId, PartitionId, SnapshotId, TableId};
 use crate::lake::lifetime::Lifetime;
 use crate::lake::paths::StoredPath;
 use crate::lake::row_id::{Row, RowId, Versioned};
 
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct DataFile {
     pub id: FileId,
     pub table_id: TableId,
@@ -48,7 +50,7 @@ impl DataFile {
     }
 }
 
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct DeleteFile {
     pub id: FileId,
     pub data_file_id: FileId,
@@ -155,7 +157,7 @@ impl Versioned for InlinedRow {
 }
 
 /// A delete of one row of a data file that is kept in the catalog.
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct InlinedDelete {
     pub table_id: TableId,
     pub data_file_id: FileId,

@@ -2,6 +2,8 @@
 
 use chrono::{DateTime, Utc};
 
+use serde::{Deserialize, Serialize};
+
 use crate::lake::column_type::ColumnType;
 use crate::lake::ids::{ColumnId, ObjectId, SchemaId, SnapshotId, TableId};
 use crate::lake::lifetime::Lifetime;
@@ -74,7 +76,7 @@ impl Versioned for Table {
 }
 
 /// One version of a column. All of a catalog's are held at once, so it is kept small.
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Column {
     pub id: ColumnId,
     pub table_id: TableId,
@@ -120,7 +122,7 @@ impl Versioned for Column {
 }
 
 /// A column's `default_value_type`.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub enum DefaultType {
     /// `literal` or `expression`, or a format from before there was such a column.
     Known,

@@ -1,5 +1,7 @@
 //! Partitionings, sort orders, mappings, tags and options.
 
+use serde::{Deserialize, Serialize};
+
 use crate::lake::ids::{ColumnId, FileId, MappingId, ObjectId, PartitionId, SortId, TableId};
 use crate::lake::lifetime::Lifetime;
 use crate::lake::row_id::{Row, RowId, Versioned};
@@ -48,7 +50,7 @@ impl Versioned for Partitioning {
 }
 
 /// A row of `ducklake_partition_column`.
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct PartitionKey {
     pub partition_id: PartitionId,
     pub index: u64,
@@ -67,7 +69,7 @@ impl Row for PartitionKey {
     }
 }
 
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct PartitionValue {
     pub table_id: TableId,
     pub data_file_id: FileId,

@@ -1,5 +1,7 @@
 //! Totals and bounds. Bounds are text, in the form that DuckDB casts to the column's type.
 
+use serde::{Deserialize, Serialize};
+
 use crate::lake::ids::{ColumnId, FileId, TableId};
 use crate::lake::row_id::{Row, RowId};
 
@@ -18,7 +20,7 @@ impl Row for TableStats {
 }
 
 /// A row of `ducklake_table_column_stats`.
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct ColumnStats {
     pub table_id: TableId,
     pub column_id: ColumnId,
@@ -38,7 +40,7 @@ impl Row for ColumnStats {
 }
 
 /// The bounds of one field of a variant column in one file.
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct VariantStats {
     pub row: RowId,
     pub column_id: ColumnId,
@@ -55,7 +57,7 @@ impl Row for VariantStats {
 }
 
 /// Whether a column has NULLs, other values and NaNs. `None` is not known. DuckDB relies on each `false`.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Flags {
     pub has_null: Option<bool>,
     pub has_value: Option<bool>,

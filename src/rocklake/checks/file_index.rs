@@ -32,7 +32,7 @@ pub static FILE_INDEX_MISSING: Check = Check {
     ..FILE_INDEX
 };
 
-fn files_have_entries(table: &TableRows, index: &IndexFaults, report: &mut Report) {
+fn files_have_entries(table: &FileSlice, index: &IndexFaults, report: &mut Report) {
     for MissingEntry {
         file,
         key,
@@ -70,7 +70,7 @@ static FILE_INDEX_DIFFERS: Check = Check {
     ..FILE_INDEX
 };
 
-fn entries_equal_their_rows(table: &TableRows, index: &IndexFaults, report: &mut Report) {
+fn entries_equal_their_rows(table: &FileSlice, index: &IndexFaults, report: &mut Report) {
     for DifferingEntry {
         file,
         key,
@@ -102,7 +102,7 @@ static FILE_INDEX_ORPHANED: Check = Check {
     ..FILE_INDEX
 };
 
-fn entries_have_rows(table: &TableRows, index: &IndexFaults, report: &mut Report) {
+fn entries_have_rows(table: &FileSlice, index: &IndexFaults, report: &mut Report) {
     let latest = table.model.latest();
     for OrphanedEntry {
         key,

@@ -30,20 +30,19 @@ static DATA_FILE_HIDDEN: Check = Check {
 };
 
 fn no_file_looks_compacted(table: &TableRows, _: &Stored, report: &mut Report) -> usize {
-    for clash in clashes(table, true)
-        .into_iter()
+    for clash in clashes(table, report)
+        .iter()
         .filter(|clash| clash.is_hidden)
     {
-        report
-            .add(hidden(table, clash.file, clash.other, "covers its row ids").during(clash.shared));
+        if let (Some(file), Some(by)) = (table.file_of(&clash.file), table.file_of(&clash.other)) {
+            report.add(hidden(table, file, by, "covers its row ids").during(clash.shared));
+        }
     }
     // The guess for files without row ids depends on all the others, so it is replayed at one snapshot.
-    let visible = table
-        .files
-        .iter()
-        .filter(|file| file.lifetime.contains(table.model.focus));
-    if visible.clone().any(|file| file.row_id_start.is_none()) {
-        let mut visible: Vec<_> = visible.collect();
+    if table.summary.has_unnumbered_file {
+        let mut visible = table
+            .files
+            .select(|file| file.lifetime.contains(table.model.focus));
         visible.sort_by_key(|file| (file.partition_id, Reverse(file.lifetime.begin)));
         for partition in visible.chunk_by(|a, b| a.partition_id == b.partition_id) {
             guess_by_row_counts(table, partition, report);

@@ -5,7 +5,7 @@ use super::{
     caches, counters, decoding, file_index, hidden_files, inlined, retention, serving, snapshots,
     storage, system_keys, table_index,
 };
-use crate::checks::engine::{Check, Model, Report, Rule, TableRows, Totals};
+use crate::checks::engine::{Check, FileSlice, Model, Report, Rule, TableRows, Totals};
 use crate::rocklake::decode::BadRow;
 use crate::rocklake::file_index::IndexFaults;
 
@@ -38,6 +38,9 @@ pub fn all() -> Vec<&'static Check> {
 
 impl OwnChecks {
     pub fn of_bad_rows(&self, rows: &[BadRow], report: &mut Report) {
+        if rows.is_empty() {
+            return;
+        }
         for Rule(_, stage) in &self.0 {
             if let OwnStage::BadRow(function) = stage {
                 rows.iter().for_each(|row| function(row, report));
@@ -62,22 +65,22 @@ impl OwnChecks {
         }
     }
 
-    pub fn of_table(
-        &self,
-        table: &TableRows,
-        index: &IndexFaults,
-        stored: &Stored,
-        report: &mut Report,
-    ) {
+    pub fn of_index(&self, slice: &FileSlice, index: &IndexFaults, report: &mut Report) {
+        for Rule(_, stage) in &self.0 {
+            if let OwnStage::FileIndex(function) = stage {
+                function(slice, index, report);
+            }
+        }
+    }
+
+    pub fn of_table(&self, table: &TableRows, stored: &Stored, report: &mut Report) {
         for Rule(check, stage) in &self.0 {
             match stage {
                 OwnStage::Table(function) => {
                     report.run(check, |report| function(table, stored, report))
                 }
-                OwnStage::FileIndex(function) => report.run(check, |report| {
-                    function(table, index, report);
-                    table.files.len()
-                }),
+                // The entries of all its files have been compared by now.
+                OwnStage::FileIndex(_) => report.run(check, |_| table.files.len()),
                 _ => {}
             }
         }

@@ -103,8 +103,9 @@ static RESTORE_INCOMPLETE: Check = Check {
 fn restores_rolled_files_back(table: &TableRows, stored: &Stored, report: &mut Report) -> usize {
     let model = table.model;
     for &Restore { at, checkpoint } in &stored.timeline.restores {
-        let mut kept = lifetimes_by_data_file(table);
-        kept.retain(|(lifetime, _)| lifetime.contains(at) != lifetime.contains(checkpoint));
+        let kept = lifetimes_by_data_file(table, |lifetime| {
+            lifetime.contains(at) != lifetime.contains(checkpoint)
+        });
         if kept.is_empty() || !model.table_lifetime(table.id).contains(at) {
             continue;
         }
@@ -144,18 +145,20 @@ fn restores_rolled_files_back(table: &TableRows, stored: &Stored, report: &mut R
 }
 
 /// The lifetimes of the data files and then of the delete files, each with the data file that it is about.
-fn lifetimes_by_data_file<'a>(table: &'a TableRows) -> Vec<(Lifetime, &'a DataFile)> {
-    let mut lifetimes: Vec<_> = table
-        .files
-        .iter()
+fn lifetimes_by_data_file<'a>(
+    table: &'a TableRows,
+    is_wanted: impl Fn(Lifetime) -> bool,
+) -> Vec<(Lifetime, &'a DataFile)> {
+    let files = table.files.select(|file| is_wanted(file.lifetime));
+    let mut lifetimes: Vec<_> = files
+        .into_iter()
         .map(|file| (file.lifetime, file))
         .collect();
-    for file in &table.files {
+    for deletes in table.delete_files().filter(|file| is_wanted(file.lifetime)) {
         lifetimes.extend(
             table
-                .model
-                .deletes_of(file.id)
-                .map(|deletes| (deletes.lifetime, file)),
+                .file(deletes.data_file_id)
+                .map(|file| (deletes.lifetime, file)),
         );
     }
     lifetimes

@@ -6,7 +6,7 @@ use std::sync::OnceLock;
 use super::serving::LakeWide;
 use crate::catalog::Header;
 use crate::catalog::system::PackedMeta;
-use crate::checks::engine::{Model, Report, Rule, TableRows, Totals};
+use crate::checks::engine::{FileSlice, Model, Report, Rule, TableRows, Totals};
 use crate::lake::TableId;
 use crate::rocklake::decode::BadRow;
 use crate::rocklake::file_index::IndexFaults;
@@ -21,8 +21,8 @@ pub enum OwnStage {
     BadRow(fn(&BadRow, &mut Report)),
     Definitions(fn(&Model, &Stored, &mut Report) -> usize),
     Table(fn(&TableRows, &Stored, &mut Report) -> usize),
-    /// For each table, after its index entries were compared with its rows.
-    FileIndex(fn(&TableRows, &IndexFaults, &mut Report)),
+    /// For a slice of files, after its index entries were compared with its rows.
+    FileIndex(fn(&FileSlice, &IndexFaults, &mut Report)),
     Totals(fn(&Totals, &Stored, &mut Report) -> usize),
     /// Last, when every block that will be read has been.
     Storage(fn(&StorageState, &mut Report) -> usize),

@@ -4,6 +4,8 @@ use std::io;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, OnceLock};
 
+use serde::Serialize;
+
 use super::file::{SpillFile, Spilled};
 use super::heap::{self, Allowance};
 use super::limits::Limits;
@@ -46,6 +48,14 @@ impl Memory {
     /// If not, everything stays in memory for as long as [`Memory::check`] allows.
     pub fn can_spill(&self) -> bool {
         self.0.limits.temp_directory.is_some()
+    }
+
+    /// Appends a record in the form that spills have.
+    #[inline]
+    pub fn pack(&self, record: &impl Serialize, bytes: &mut Vec<u8>) {
+        if let Err(cause) = postcard::to_io(record, bytes) {
+            self.fail_later(Error::internal(cause));
+        }
     }
 
     pub fn spill(&self, block: Vec<u8>) -> Result<Spilled> {

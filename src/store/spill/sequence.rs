@@ -10,7 +10,9 @@ use serde::de::DeserializeOwned;
 use super::{Memory, Spilled};
 use crate::error::Error;
 
-const BLOCK_BYTES: usize = 32 << 10;
+const LARGEST_BLOCK: usize = 32 << 10;
+/// A merge holds a block of each part, so a lower memory limit has smaller blocks.
+const BLOCKS_IN_LIMIT: usize = 4096;
 /// For the record that passes the end of a block, and the cipher's tag.
 const BLOCK_SLACK: usize = 1 << 10;
 
@@ -25,6 +27,7 @@ pub struct Sequence<T> {
     blocks: Vec<Block>,
     /// The block that is being written.
     open: Vec<u8>,
+    block_bytes: usize,
     count: usize,
     records: PhantomData<fn() -> T>,
 }
@@ -35,6 +38,7 @@ impl<T: Serialize + DeserializeOwned> Sequence<T> {
             memory: memory.clone(),
             blocks: Vec::new(),
             open: Vec::new(),
+            block_bytes: memory.share(BLOCKS_IN_LIMIT).clamp(1, LARGEST_BLOCK),
             count: 0,
             records: PhantomData,
         }
@@ -52,16 +56,14 @@ impl<T: Serialize + DeserializeOwned> Sequence<T> {
     #[inline]
     pub fn push_to_block(&mut self, record: &T) {
         if self.open.is_empty() {
-            self.open.reserve(BLOCK_BYTES + BLOCK_SLACK);
+            self.open.reserve(self.block_bytes + BLOCK_SLACK);
         }
-        if let Err(cause) = postcard::to_io(record, &mut self.open) {
-            self.memory.fail_later(Error::internal(cause));
-        }
+        self.memory.pack(record, &mut self.open);
         self.count += 1;
     }
 
     pub fn is_block_full(&self) -> bool {
-        self.open.len() >= BLOCK_BYTES
+        self.open.len() >= self.block_bytes
     }
 
     pub fn end_block(&mut self) {

@@ -34,6 +34,7 @@ pub struct RunWriter<T> {
     /// How many bytes it may hold.
     room: usize,
     used: usize,
+    has_packed: bool,
     unsorted: Vec<T>,
     run: SortedRun<T>,
 }
@@ -43,6 +44,7 @@ impl<T: Record> RunWriter<T> {
         Self {
             room,
             used: 0,
+            has_packed: false,
             unsorted: Vec::new(),
             run: SortedRun::empty(memory),
         }
@@ -58,29 +60,53 @@ impl<T: Record> RunWriter<T> {
         }
     }
 
-    fn pack(&mut self) {
+    /// Gives up the memory of what was pushed so far.
+    pub fn pack(&mut self) {
         if !self.unsorted.is_empty() {
             self.unsorted.sort_by(T::order);
-            let part = packed(self.unsorted.drain(..), &self.run.memory);
+            let part = packed(
+                std::mem::take(&mut self.unsorted).into_iter(),
+                &self.run.memory,
+            );
             self.run.parts.push(part);
+            self.has_packed = true;
         }
         self.used = 0;
     }
 
     /// Sorts what is left, so that each thread does its own share of that. A run that outgrew its room gives it up.
-    pub fn finish(mut self) -> SortedRun<T> {
-        if !self.run.parts.is_empty() || self.unsorted.is_empty() {
-            return self.finish_packed();
+    pub fn settle(&mut self) {
+        if self.has_packed {
+            self.pack();
+        } else if !self.unsorted.is_empty() {
+            let mut records = std::mem::take(&mut self.unsorted);
+            records.sort_by(T::order);
+            records.shrink_to_fit();
+            self.run.parts.push(Part::Held(records));
         }
-        self.unsorted.sort_by(T::order);
-        self.unsorted.shrink_to_fit();
-        self.run.parts.push(Part::Held(self.unsorted));
-        self.run
     }
 
-    /// For one of many writers of a run, which together would hold too much.
-    pub fn finish_packed(mut self) -> SortedRun<T> {
-        self.pack();
+    pub fn memory(&self) -> &Memory {
+        &self.run.memory
+    }
+
+    pub fn read_unordered(&self) -> impl Iterator<Item = T> + use<'_, T> {
+        self.run
+            .read_unordered()
+            .chain(self.unsorted.iter().cloned())
+    }
+
+    /// Takes what another thread wrote.
+    pub fn absorb(&mut self, later: Self) {
+        self.settle();
+        let mut later = later.finish();
+        self.run.parts.append(&mut later.parts);
+        self.run.count += later.count;
+        self.run.reduce_parts();
+    }
+
+    pub fn finish(mut self) -> SortedRun<T> {
+        self.settle();
         self.run.reduce_parts();
         self.run
     }
@@ -108,13 +134,6 @@ impl<T: Record> SortedRun<T> {
             parts: Vec::new(),
             count: 0,
         }
-    }
-
-    /// Takes what another thread wrote.
-    pub fn absorb(&mut self, mut later: Self) {
-        self.parts.append(&mut later.parts);
-        self.count += later.count;
-        self.reduce_parts();
     }
 
     /// Merges the neighbours that have the fewest records, so that no record is written many times.

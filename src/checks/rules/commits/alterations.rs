@@ -12,9 +12,9 @@ use crate::lake::{Column, Lifetime, Row, RowId, SnapshotId, TableChange, TableId
 pub static RULES: &[Rule] = &[
     Rule(
         &COLUMN_END_UNEXPLAINED,
-        Stage::Definitions(columns_end_by_request),
+        Stage::Columns(columns_end_by_request),
     ),
-    Rule(&ALTER_LOST, Stage::Definitions(alterations_left_rows)),
+    Rule(&ALTER_LOST, Stage::Columns(alterations_left_rows)),
 ];
 
 static COLUMN_END_UNEXPLAINED: Check = Check {
@@ -26,8 +26,9 @@ static COLUMN_END_UNEXPLAINED: Check = Check {
     ..Check::in_category(Category::Commits)
 };
 
-fn columns_end_by_request(model: &Model, report: &mut Report) -> usize {
-    for column in &model.rows.columns {
+fn columns_end_by_request(range: &TableRange, report: &mut Report) -> usize {
+    let model = range.model;
+    for column in range.columns() {
         let Some(span) = missing_unasked(model, column) else {
             continue;
         };
@@ -54,7 +55,7 @@ fn columns_end_by_request(model: &Model, report: &mut Report) -> usize {
         }
         report.add(finding);
     }
-    model.rows.columns.len()
+    range.column_count()
 }
 
 /// The snapshots at which the table lacks this column, if no commit asked for its end.
@@ -165,28 +166,22 @@ pub static ALTER_LOST: Check = Check {
     ..Check::in_category(Category::Commits)
 };
 
-fn alterations_left_rows(model: &Model, report: &mut Report) -> usize {
+fn alterations_left_rows(range: &TableRange, report: &mut Report) -> usize {
+    let model = range.model;
     let history = &model.history;
     let is_provable = |change: &&TableChange| {
         change.verb == Verb::Alter && history.has_all_rows_of(change.snapshot)
     };
-    let alterations: Vec<_> = model
-        .changes()
-        .table_changes()
-        .iter()
+    let alterations: Vec<_> = range
+        .changes_by_table()
+        .flatten()
         .filter(is_provable)
         .collect();
     // DuckLake also lists an ALTER that had nothing to change, and loses no part of a commit.
     if alterations.is_empty() || history.has_only_ducklake_commits {
         return 0;
     }
-    let changed = changed_definitions(model);
-    let column_ends: HashSet<_> = model
-        .rows
-        .columns
-        .iter()
-        .filter_map(|column| column.lifetime.ended_at())
-        .collect();
+    let changed = changed_definitions(range);
     for &&TableChange {
         table_id, snapshot, ..
     } in &alterations
@@ -197,7 +192,7 @@ fn alterations_left_rows(model: &Model, report: &mut Report) -> usize {
         let left_placeholder =
             changed.contains(&(TableId::NONE, snapshot)) && report.is_on(&LAYOUT_PLACEHOLDER);
         let hit_other_table =
-            column_ends.contains(&snapshot) && report.is_on(&COLUMN_END_UNEXPLAINED);
+            model.has_column_ending_at(snapshot) && report.is_on(&COLUMN_END_UNEXPLAINED);
         if left_placeholder || hit_other_table {
             continue;
         }
@@ -218,10 +213,11 @@ fn alterations_left_rows(model: &Model, report: &mut Report) -> usize {
     alterations.len()
 }
 
-/// Each table with the snapshots at which a part of its definition begins or ends.
-fn changed_definitions(model: &Model) -> HashSet<(TableId, SnapshotId)> {
-    let rows = &model.rows;
-    let parts = (rows.columns.iter().map(|row| (row.table_id, row.lifetime)))
+/// Each table of the range, and the placeholder, with the snapshots at which a part of its definition begins or ends.
+fn changed_definitions(range: &TableRange) -> HashSet<(TableId, SnapshotId)> {
+    let (model, rows) = (range.model, &range.model.rows);
+    let columns = range.columns().chain(model.columns_of(TableId::NONE));
+    let parts = (columns.map(|row| (row.table_id, row.lifetime)))
         .chain(model.names.tables.iter().map(|row| (row.id, row.lifetime)))
         .chain(
             rows.tags
@@ -244,6 +240,7 @@ fn changed_definitions(model: &Model) -> HashSet<(TableId, SnapshotId)> {
                 .map(|row| (row.table_id, row.lifetime)),
         );
     parts
+        .filter(|(id, _)| range.ids.contains(id) || *id == TableId::NONE)
         .flat_map(|(table_id, lifetime)| [(table_id, lifetime.begin), (table_id, lifetime.end)])
         .collect()
 }

@@ -13,7 +13,7 @@ use crate::text::clipped;
 
 pub static RULES: &[Rule] = &[
     Rule(&CREATE_LOST, Stage::Definitions(creations_left_rows)),
-    Rule(&TABLE_ERASED, Stage::Definitions(changed_tables_have_rows)),
+    Rule(&TABLE_ERASED, Stage::Columns(changed_tables_have_rows)),
 ];
 
 pub static CREATE_LOST: Check = Check {
@@ -90,11 +90,8 @@ fn reported_elsewhere(model: &Model, report: &Report) -> HashSet<(ObjectKind, Sn
         }
     }
     if report.is_on(&COLUMN_WITHOUT_TABLE) {
-        for columns in model
-            .columns_by_table()
-            .filter(|columns| !model.has_table(columns[0].table_id))
-        {
-            reported.insert((ObjectKind::Table, columns[0].lifetime.begin));
+        for begin in model.begins_of_lost_tables() {
+            reported.insert((ObjectKind::Table, begin));
         }
     }
     reported
@@ -110,7 +107,8 @@ pub static TABLE_ERASED: Check = Check {
     ..Check::in_category(Category::Commits)
 };
 
-fn changed_tables_have_rows(model: &Model, report: &mut Report) -> usize {
+fn changed_tables_have_rows(range: &TableRange, report: &mut Report) -> usize {
+    let model = range.model;
     let history = &model.history;
     if model.rows.unreadable.has_any(UnreadableKind::Table) {
         return 0;
@@ -121,11 +119,7 @@ fn changed_tables_have_rows(model: &Model, report: &mut Report) -> usize {
             && !history.came_by_export(change.snapshot)
     };
     let mut first_lost_creation = None;
-    for changes in model
-        .changes()
-        .table_changes()
-        .chunk_by(|a, b| a.table_id == b.table_id)
-    {
+    for changes in range.changes_by_table() {
         let table_id = changes[0].table_id;
         if model.is_traceable(table_id) {
             continue;
@@ -162,7 +156,7 @@ fn changed_tables_have_rows(model: &Model, report: &mut Report) -> usize {
                 .remedied_by(remedy),
         );
     }
-    model.changes().table_changes().len()
+    range.changes_by_table().map(<[_]>::len).sum()
 }
 
 fn first_lost_table(model: &Model) -> SnapshotId {

@@ -277,24 +277,25 @@ fn updates_of_files(table: &TableRows) -> FxHashSet<SnapshotId> {
     if table.inlined.is_empty() {
         return FxHashSet::default();
     }
-    let mut ranges: Vec<_> = table
-        .files
-        .iter()
-        .filter_map(|file| file.row_ids())
-        .collect();
-    ranges.sort_unstable_by_key(|ids| ids.start);
-    // Each range takes the furthest end so far, so that one search finds any that holds an id.
-    let mut furthest = 0;
-    for ids in &mut ranges {
-        furthest = ids.end.max(furthest);
-        ids.end = furthest;
+    let mut rows: Vec<_> = table.inlined.iter().collect();
+    rows.sort_unstable_by_key(|row| row.row_id);
+    let rows_below = |id: u64| rows.partition_point(|row| row.row_id < id);
+    // How many more files hold the id of each row than that of the row before.
+    let mut steps = vec![0i64; rows.len() + 1];
+    table.files.each(|file| {
+        if let Some(ids) = file.row_ids() {
+            steps[rows_below(ids.start)] += 1;
+            steps[rows_below(ids.end)] -= 1;
+        }
+    });
+    let (mut holders, mut updates) = (0, FxHashSet::default());
+    for (row, step) in rows.iter().zip(steps) {
+        holders += step;
+        if holders > 0 {
+            updates.insert(row.lifetime.begin);
+        }
     }
-    let is_in_a_file = |row_id: u64| {
-        let started = &ranges[..ranges.partition_point(|ids| ids.start <= row_id)];
-        started.last().is_some_and(|ids| ids.contains(&row_id))
-    };
-    let updated = table.inlined.iter().filter(|row| is_in_a_file(row.row_id));
-    updated.map(|row| row.lifetime.begin).collect()
+    updates
 }
 
 /// Tells when the last row that a lost delete could have meant went away.
@@ -306,15 +307,15 @@ struct LastEnds {
 impl LastEnds {
     fn of(table: &TableRows) -> Self {
         let mut by_begin: Vec<_> = table.inlined.iter().map(|row| row.lifetime).collect();
-        for file in &table.files {
+        for lifetime in table.summary.lifetimes() {
             // A rename or a merge ends files whose rows live on.
-            let end = file.lifetime.end;
+            let end = lifetime.end;
             let were_rows_deleted = table.did(end, Verb::Delete)
                 && table.model.names.renamed_at(table.id, end).is_none();
             by_begin.push(if were_rows_deleted {
-                file.lifetime
+                lifetime
             } else {
-                Lifetime::since(file.lifetime.begin)
+                Lifetime::since(lifetime.begin)
             });
         }
         by_begin.sort_unstable();

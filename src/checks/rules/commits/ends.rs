@@ -4,10 +4,10 @@ use super::loss::lasting;
 use crate::checks::engine::*;
 use crate::lake::{Lifetime, ObjectKind, Row, SnapshotId, Verb};
 
-pub static RULES: &[Rule] = &[Rule(
-    &ROW_END_UNEXPLAINED,
-    Stage::Table(tables_and_files_end_by_request),
-)];
+pub static RULES: &[Rule] = &[
+    Rule(&ROW_END_UNEXPLAINED, Stage::Table(tables_end_by_request)),
+    Rule(&ROW_END_UNEXPLAINED, Stage::Files(files_end_by_request)),
+];
 
 pub static ROW_END_UNEXPLAINED: Check = Check {
     id: "row_end_unexplained",
@@ -19,7 +19,7 @@ pub static ROW_END_UNEXPLAINED: Check = Check {
     ..Check::in_category(Category::Commits)
 };
 
-fn tables_and_files_end_by_request(table: &TableRows, report: &mut Report) -> usize {
+fn tables_end_by_request(table: &TableRows, report: &mut Report) -> usize {
     let model = table.model;
     if let Some(newest) = model.names.table(table.id)
         && let Some(end) = end_without_drop(table, newest.lifetime)
@@ -37,6 +37,11 @@ fn tables_and_files_end_by_request(table: &TableRows, report: &mut Report) -> us
             model,
         ));
     }
+    1
+}
+
+fn files_end_by_request(table: &FileSlice, report: &mut Report) -> usize {
+    let model = table.model;
     for file in &table.files {
         let Some(end) = end_without_drop(table, file.lifetime) else {
             continue;
@@ -61,11 +66,11 @@ fn tables_and_files_end_by_request(table: &TableRows, report: &mut Report) -> us
         let finding = finding.remedied_by(is_untouched.then(|| Remedy::Reopen(file.row_id())));
         report.add(lasting(finding, model.rest_of_table(table.id, end), model));
     }
-    1 + table.files.len()
+    table.files.len()
 }
 
 /// The row's end, if that commit provably neither dropped nor renamed the table.
-fn end_without_drop(table: &TableRows, lifetime: Lifetime) -> Option<SnapshotId> {
+fn end_without_drop(table: &TableHead, lifetime: Lifetime) -> Option<SnapshotId> {
     let model = table.model;
     let end = lifetime.ended_at()?;
     if lifetime.is_empty() || !model.changes().is_exhaustive(end) {

@@ -57,17 +57,23 @@ fn flushes_removed_their_rows(table: &TableRows, report: &mut Report) -> usize {
 
 /// One file for each snapshot at which a file can begin only through a flush, in order.
 fn flushed_files<'a>(table: &'a TableRows) -> Vec<(SnapshotId, &'a DataFile)> {
-    let mut by_begin = FxHashMap::default();
-    for file in table.retained_files() {
+    let is_flushed = |file: &DataFile| {
         let begin = file.lifetime.begin;
         let did = |verb| table.did(begin, verb);
         let has_other_origin = did(Verb::Insert) || did(Verb::Merge) || did(Verb::Rewrite);
         let is_dated_at_flush = did(Verb::Flush) && !did(Verb::InlinedInsert);
         let is_backdated =
             did(Verb::InlinedInsert) && !did(Verb::Flush) && file.partial_max.is_some();
-        if !has_other_origin && (is_dated_at_flush || is_backdated) {
-            by_begin.entry(begin).or_insert(file);
-        }
+        !has_other_origin && (is_dated_at_flush || is_backdated) && table.is_retained(file)
+    };
+    let has_flushed = table.summary.newest_partial_max.is_some()
+        || table.last_change(|verb| verb == Verb::Flush).is_some();
+    if !has_flushed {
+        return Vec::new();
+    }
+    let mut by_begin = FxHashMap::default();
+    for file in table.files.select(is_flushed) {
+        by_begin.entry(file.lifetime.begin).or_insert(file);
     }
     let mut files: Vec<_> = by_begin.into_iter().collect();
     files.sort_by_key(|(begin, _)| *begin);

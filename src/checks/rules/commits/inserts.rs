@@ -24,7 +24,7 @@ fn find_lost_inserts(table: &TableRows, report: &mut Report) -> usize {
     }
     let model = table.model;
     let history = &model.history;
-    let file_begins = traces::file_begins(table);
+
     let inlined_begins = traces::inlined_begins(table);
     let inlined_deletes = traces::inlined_deletes(table);
     let last_removal = table.last_change(|verb| verb.is_delete() || verb.is_maintenance());
@@ -41,7 +41,7 @@ fn find_lost_inserts(table: &TableRows, report: &mut Report) -> usize {
                 // A transaction that deletes all that it inserted adds no file.
                 let may_be_undone = history.has_only_ducklake_commits
                     && table.verbs_at(snapshot).any(Verb::is_delete);
-                !file_begins.contains(&snapshot) && !may_be_left_out && !may_be_undone
+                !table.summary.has_file_beginning_at(snapshot) && !may_be_left_out && !may_be_undone
             }
             Verb::InlinedInsert => {
                 // An update can overwrite an inlined row, and a flush moves it to a file.
@@ -50,7 +50,7 @@ fn find_lost_inserts(table: &TableRows, report: &mut Report) -> usize {
             }
             Verb::Flush => {
                 let ended_inlined_rows = inlined_deletes.contains(&snapshot);
-                ended_inlined_rows && !file_begins.contains(&snapshot)
+                ended_inlined_rows && !table.summary.has_file_beginning_at(snapshot)
             }
             Verb::Delete | Verb::InlinedDelete | Verb::Merge | Verb::Rewrite | Verb::Alter => false,
         };

@@ -58,7 +58,7 @@ pub fn stretches(table: &TableRows, listing: &Listing) -> Vec<Stretch> {
             is_exact,
         });
     };
-    for file in &table.files {
+    for file in table.files.iter() {
         // A file that came back after a rename has its old ids.
         if let Some(ids) = file.row_ids().filter(|ids| ids.start >= next_id) {
             let begin = file.lifetime.begin;

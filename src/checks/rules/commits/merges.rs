@@ -1,7 +1,5 @@
 //! Compactions whose inputs stay live beside their output.
 
-use std::ops::Range;
-
 use rustc_hash::{FxHashMap, FxHashSet};
 use serde_json::json;
 
@@ -39,22 +37,28 @@ fn merges_ended_their_inputs(table: &TableRows, report: &mut Report) -> usize {
     if compactions.is_empty() {
         return 0;
     }
-    let by_begin: FxHashMap<_, _> = table
+    let ended_nothing = |change: &&&TableChange| {
+        let snapshot = change.snapshot;
+        table.summary.has_file_beginning_at(snapshot)
+            && !table.summary.has_file_ending_at(snapshot)
+            && !table.did(snapshot, Verb::Insert)
+            && !were_inputs_cleared(table, snapshot)
+    };
+    let suspects: Vec<_> = compactions.iter().filter(ended_nothing).collect();
+    if suspects.is_empty() {
+        return compactions.len();
+    }
+    let begins: FxHashSet<_> = suspects.iter().map(|change| change.snapshot).collect();
+    let outputs = table
         .files
-        .iter()
+        .select(|file| begins.contains(&file.lifetime.begin));
+    let by_begin: FxHashMap<_, _> = outputs
+        .into_iter()
         .map(|file| (file.lifetime.begin, file))
         .collect();
-    let ends: FxHashSet<_> = table
-        .files
-        .iter()
-        .filter_map(|file| file.lifetime.ended_at())
-        .collect();
     let mut broken = Vec::new();
-    for compaction in &compactions {
-        let snapshot = compaction.snapshot;
-        if let Some(&output) = by_begin.get(&snapshot)
-            && !ends.contains(&snapshot)
-            && !table.did(snapshot, Verb::Insert)
+    for compaction in suspects {
+        if let Some(&output) = by_begin.get(&compaction.snapshot)
             && !inputs_may_be_gone(table, output)
         {
             broken.push((compaction.verb, output, inputs_kept(table, output)));
@@ -77,15 +81,18 @@ fn merges_ended_their_inputs(table: &TableRows, report: &mut Report) -> usize {
     compactions.len()
 }
 
-/// Whether the inputs may have ended and then been cleared away with old history.
-fn inputs_may_be_gone(table: &TableRows, output: &DataFile) -> bool {
+/// Whether the rows that ended at this snapshot are no longer stored.
+fn were_inputs_cleared(table: &TableRows, snapshot: SnapshotId) -> bool {
     let history = &table.model.history;
+    !history.keeps_rows_ended_at(snapshot)
+        && (history.came_by_export(snapshot) || history.has_only_ducklake_commits)
+}
+
+/// Whether the inputs may have ended and then been excised with old history.
+fn inputs_may_be_gone(table: &TableRows, output: &DataFile) -> bool {
     let snapshot = output.lifetime.begin;
-    if history.keeps_rows_ended_at(snapshot) {
+    if table.model.history.keeps_rows_ended_at(snapshot) {
         return false;
-    }
-    if history.came_by_export(snapshot) || history.has_only_ducklake_commits {
-        return true;
     }
     let earlier = table
         .files
@@ -99,46 +106,89 @@ fn inputs_may_be_gone(table: &TableRows, output: &DataFile) -> bool {
 
 /// DuckLake dates a merged file at its first input, and removes the rows of the inputs.
 fn backdated_merges_removed_their_inputs(table: &TableRows, report: &mut Report) -> usize {
-    if table.files.iter().all(|file| file.partial_max.is_none()) {
+    if table.summary.newest_partial_max.is_none() {
         return 0;
     }
-    let mut by_start: Vec<_> = table
-        .retained_files()
-        .filter_map(|file| Some((file.row_ids()?, file)))
-        .collect();
-    by_start.sort_by_key(|(ids, _)| ids.start);
     // A flushed file is back-dated too, and its range of row ids can span other files'.
     let may_have_flushed = table.last_change(|verb| verb == Verb::Flush).is_some()
         || table.model.history.was_cleared();
-    for (ids, output) in &by_start {
-        let Some(newest) = output.partial_max else {
-            continue;
-        };
-        let is_input = |(own_ids, file): &&(Range<u64>, &DataFile)| {
-            let is_within = !own_ids.is_empty()
-                && own_ids.end <= ids.end
-                && (output.lifetime.begin..=newest).contains(&file.lifetime.begin);
+    let mut open = Vec::<Backdated>::new();
+    let mut spans = table.summary.row_spans.read().peekable();
+    let mut same_start = Vec::new();
+    while let Some(first) = spans.next() {
+        let start = first.ids.start;
+        same_start.push(first);
+        same_start.extend(std::iter::from_fn(|| {
+            spans.next_if(|span| span.ids.start == start)
+        }));
+        for merge in open.extract_if(.., |merge| {
+            merge.output.ids.end <= start || merge.compared >= MOST_INPUTS
+        }) {
+            merge.judge(table, may_have_flushed, report);
+        }
+        let outputs = same_start.iter().filter(|span| span.partial_max.is_some());
+        open.extend(outputs.cloned().map(|output| Backdated {
+            output,
+            compared: 0,
+            inputs: Vec::new(),
+        }));
+        for merge in &mut open {
+            merge.compare_with(&same_start, may_have_flushed);
+        }
+        same_start.clear();
+    }
+    for merge in open {
+        merge.judge(table, may_have_flushed, report);
+    }
+    table.summary.row_spans.count()
+}
+
+/// A back-dated file, while the files that start within its row ids go by.
+struct Backdated {
+    output: RowSpan,
+    compared: usize,
+    inputs: Vec<RowSpan>,
+}
+
+impl Backdated {
+    fn compare_with(&mut self, files: &[RowSpan], may_have_flushed: bool) {
+        let output = &self.output;
+        for file in files.iter().take(MOST_INPUTS - self.compared) {
+            let begin = file.lifetime.begin;
+            let is_within = !file.ids.is_empty()
+                && file.ids.end <= output.ids.end
+                && output.lifetime.begin <= begin
+                && Some(begin) <= output.partial_max;
             let has_exact_ids = file.partial_max.is_none() || !may_have_flushed;
-            is_within
+            if is_within
                 && has_exact_ids
-                && file.id < output.id
+                && file.file_id < output.file_id
                 && file.lifetime.intersect(output.lifetime).is_some()
+            {
+                self.inputs.push(file.clone());
+            }
+            self.compared += 1;
+        }
+    }
+
+    fn judge(mut self, table: &TableRows, may_have_flushed: bool, report: &mut Report) {
+        self.inputs
+            .sort_by_key(|file| (file.ids.start, file.file_id));
+        let Some(first) = self.inputs.first() else {
+            return;
         };
-        let from_start =
-            &by_start[by_start.partition_point(|(own_ids, _)| own_ids.start < ids.start)..];
-        let inside = from_start
-            .iter()
-            .take_while(|(own_ids, _)| own_ids.start < ids.end)
-            .take(MOST_INPUTS);
-        let inputs: Vec<_> = inside.filter(is_input).map(|(_, file)| *file).collect();
-        let shares_first_row = inputs
-            .first()
-            .is_some_and(|first| first.row_id_start == output.row_id_start);
-        if shares_first_row || (!inputs.is_empty() && !may_have_flushed) {
+        let shares_first_row = first.ids.start == self.output.ids.start;
+        if (shares_first_row || !may_have_flushed)
+            && let Some(output) = table.file_of(&self.output)
+        {
+            let inputs: Vec<_> = self
+                .inputs
+                .iter()
+                .filter_map(|span| table.file_of(span))
+                .collect();
             report.add(inputs_not_removed(table, output, &inputs));
         }
     }
-    by_start.len()
 }
 
 fn inputs_not_removed(table: &TableRows, output: &DataFile, inputs: &[&DataFile]) -> Finding {

@@ -3,12 +3,7 @@
 use rustc_hash::FxHashSet;
 
 use crate::checks::engine::TableRows;
-use crate::lake::{DeleteFile, SnapshotId, TableChange, Verb};
-
-/// The snapshots at which data files begin.
-pub fn file_begins(table: &TableRows) -> FxHashSet<SnapshotId> {
-    table.files.iter().map(|file| file.lifetime.begin).collect()
-}
+use crate::lake::{DeleteFile, Lifetime, SnapshotId, TableChange, Verb};
 
 /// The snapshots at which inlined rows begin.
 pub fn inlined_begins(table: &TableRows) -> FxHashSet<SnapshotId> {
@@ -17,10 +12,7 @@ pub fn inlined_begins(table: &TableRows) -> FxHashSet<SnapshotId> {
 
 /// The snapshots at which a data file ends or a delete file begins.
 pub fn file_deletes(table: &TableRows) -> FxHashSet<SnapshotId> {
-    let ends = table
-        .files
-        .iter()
-        .filter_map(|file| file.lifetime.ended_at());
+    let ends = table.summary.lifetimes().filter_map(Lifetime::ended_at);
     ends.chain(table.delete_files().map(|file| file.lifetime.begin))
         .collect()
 }
@@ -78,7 +70,7 @@ pub fn provable_changes<'a>(table: &TableRows<'a>) -> &'a [TableChange] {
 /// DuckLake folds the commits up to here into files that begin earlier.
 fn rewritten_until(table: &TableRows) -> SnapshotId {
     let history = &table.model.history;
-    let of_data = table.files.iter().filter_map(|file| file.partial_max);
+    let of_data = table.summary.newest_partial_max.into_iter();
     let of_deletes = table.delete_files().filter_map(|file| file.partial_max);
     // A snapshot that has expired may have been a merge or a flush.
     let mut until = of_data
@@ -86,7 +78,7 @@ fn rewritten_until(table: &TableRows) -> SnapshotId {
         .chain(history.last_expired)
         .max()
         .unwrap_or(SnapshotId::FIRST);
-    let mut begins = None;
+
     for change in table
         .changes()
         .iter()
@@ -94,12 +86,8 @@ fn rewritten_until(table: &TableRows) -> SnapshotId {
     {
         let is_by_ducklake = history.is_from_ducklake || history.came_by_export(change.snapshot);
         // RockLake dates a file at its commit, so one that it wrote shows there.
-        let mut is_backdated = || {
-            !begins
-                .get_or_insert_with(|| file_begins(table))
-                .contains(&change.snapshot)
-        };
-        if history.has_only_ducklake_commits || (is_by_ducklake && is_backdated()) {
+        let is_backdated = !table.summary.has_file_beginning_at(change.snapshot);
+        if history.has_only_ducklake_commits || (is_by_ducklake && is_backdated) {
             until = until.max(change.snapshot);
         }
     }

@@ -28,8 +28,8 @@ static DATA_FILE_ROW_LOST: Check = Check {
 fn described_files_have_rows(table: &TableRows, report: &mut Report) -> usize {
     let model = table.model;
     let is_provable = model.history.has_only_ducklake_commits && !model.history.was_cleared();
-    if table.ownerless_bounds.is_empty() || !is_provable || !model.is_live(table.id) {
-        return table.bounds_read;
+    if table.summary.ownerless_bounds.is_empty() || !is_provable || !model.is_live(table.id) {
+        return table.summary.bounds_read;
     }
     let scheduled: BTreeSet<_> = model
         .rows
@@ -38,6 +38,7 @@ fn described_files_have_rows(table: &TableRows, report: &mut Report) -> usize {
         .map(|file| file.file_id)
         .collect();
     let described: BTreeSet<FileId> = table
+        .summary
         .ownerless_bounds
         .iter()
         .map(|(_, file)| *file)
@@ -52,8 +53,8 @@ fn described_files_have_rows(table: &TableRows, report: &mut Report) -> usize {
         let Some(added_at) = snapshots.get(before).map(|snapshot| snapshot.id) else {
             continue;
         };
-        let is_whole_insert = table.did(added_at, Verb::Insert)
-            && !table.files.iter().any(|own| own.lifetime.begin == added_at);
+        let is_whole_insert =
+            table.did(added_at, Verb::Insert) && !table.summary.has_file_beginning_at(added_at);
         let adds_files = table
             .verbs_at(added_at)
             .any(|verb| verb == Verb::Insert || verb.is_maintenance());
@@ -74,7 +75,7 @@ fn described_files_have_rows(table: &TableRows, report: &mut Report) -> usize {
             );
         }
     }
-    table.bounds_read
+    table.summary.bounds_read
 }
 
 static INLINED_ROWS_LOST: Check = Check {

@@ -128,7 +128,7 @@ impl Verdicts {
 }
 
 fn why_unexamined(files: &ListedFiles) -> Option<String> {
-    let way_out = match files.state {
+    let way_out = match &files.state {
         ListingState::Listed(_) => {
             let reason = files.why_no_strays?;
             format!("{reason}. Deal with that finding first")

@@ -4,7 +4,7 @@ use rustc_hash::FxHashSet;
 
 use crate::checks::engine::*;
 use crate::checks::rules::overlap::{Overlap, overlaps};
-use crate::lake::{FileId, Lifetime, Row, TableId, Verb, paths};
+use crate::lake::{FileId, Lifetime, Row, TableId, Verb};
 
 pub static RULES: &[Rule] = &[
     Rule(&FILE_ID_DUPLICATE, Stage::Totals(file_ids_are_unique)),
@@ -15,7 +15,7 @@ pub static RULES: &[Rule] = &[
     Rule(&FILE_PATH_DUPLICATE, Stage::Totals(tables_share_no_path)),
     Rule(
         &DELETE_FILES_OVERLAP,
-        Stage::Table(files_have_one_delete_file),
+        Stage::Files(files_have_one_delete_file),
     ),
 ];
 
@@ -37,14 +37,7 @@ pub static FILE_ID_DUPLICATE: Check = Check {
 fn file_ids_are_unique(totals: &Totals, report: &mut Report) -> usize {
     let model = totals.model;
     let is_retained = |lifetime| model.history.retains(lifetime);
-    for (first, second) in totals
-        .data_files
-        .read()
-        .zip(totals.data_files.read().skip(1))
-    {
-        if first.id != second.id {
-            continue;
-        }
+    for &[first, second] in &totals.with_same_id {
         let message = format!(
             "{} and {} both have a data file {}.",
             model.names.label(first.table_id),
@@ -61,22 +54,17 @@ fn file_ids_are_unique(totals: &Totals, report: &mut Report) -> usize {
         report.add(finding);
     }
     let delete_files = &model.rows.delete_files;
-    let data_files = totals.data_files_with(
-        delete_files
-            .iter()
-            .flat_map(|file| [file.id, file.data_file_id]),
-    );
     let mut seen = FxHashSet::default();
     for file in delete_files {
         let other = if !seen.insert(file.id) {
             "another delete file"
-        } else if data_files.contains_key(&file.id) {
+        } else if totals.data_file(file.id).is_some() {
             "a data file"
         } else {
             continue;
         };
-        let table_id = data_files
-            .get(&file.data_file_id)
+        let table_id = totals
+            .data_file(file.data_file_id)
             .map(|target| target.table_id);
         let message = format!("Delete file {} has the same id as {other}.", file.id);
         let mut finding = FILE_ID_DUPLICATE.found(message).at(file).in_table(table_id);
@@ -98,17 +86,13 @@ static FILE_PATH_DUPLICATE: Check = Check {
 };
 
 fn paths_are_unique_in_table(table: &TableRows, report: &mut Report) -> usize {
-    let with_path = || table.files.iter().filter(|file| !file.path.is_empty());
-    let mut names = FxHashSet::with_capacity_and_hasher(table.files.len(), Default::default());
-    if with_path().all(|file| names.insert(paths::file_name(&file.path.text))) {
-        return 0;
-    }
     for Overlap {
         earlier,
         later,
         shared,
-    } in overlaps(with_path(), |file| (table.path_of(file), file.lifetime))
-    {
+    } in overlaps(table.files_with_repeated_paths(), |file| {
+        (table.path_of(file), file.lifetime)
+    }) {
         let message = same_path_message(
             [(earlier.id, table.id), (later.id, table.id)],
             shared,
@@ -125,11 +109,14 @@ fn paths_are_unique_in_table(table: &TableRows, report: &mut Report) -> usize {
 }
 
 fn tables_share_no_path(totals: &Totals, report: &mut Report) -> usize {
-    let repeated = repeated_path_hashes(totals);
+    let repeated = &totals.repeated_paths;
+    if repeated.is_empty() {
+        return totals.data_files.count();
+    }
     let suspects: Vec<_> = totals
         .data_files
         .read()
-        .filter(|file| repeated.contains(&file.path_hash))
+        .filter(|file| repeated.binary_search(&file.path_hash).is_ok())
         .collect();
     for overlap in overlaps(&suspects, |file| (file.path_hash, file.lifetime)) {
         let is_shared_by_restore = report.dialect().keeps_shared_files()
@@ -139,25 +126,6 @@ fn tables_share_no_path(totals: &Totals, report: &mut Report) -> usize {
         }
     }
     totals.data_files.count()
-}
-
-/// They are sought a quarter at a time, since this runs when memory is at its peak.
-fn repeated_path_hashes(totals: &Totals) -> FxHashSet<u64> {
-    let mut hashes = Vec::new();
-    let mut repeated = FxHashSet::default();
-    for quarter in 0..4 {
-        let all = totals.data_files.read().map(|file| file.path_hash);
-        hashes.clear();
-        hashes.extend(all.filter(|&hash| hash != FileRef::NO_PATH && hash % 4 == quarter));
-        hashes.sort_unstable();
-        repeated.extend(
-            hashes
-                .windows(2)
-                .filter(|pair| pair[0] == pair[1])
-                .map(|pair| pair[0]),
-        );
-    }
-    repeated
 }
 
 fn same_path(overlap: &Overlap<&FileRef>, model: &Model) -> Finding {
@@ -189,12 +157,12 @@ pub static DELETE_FILES_OVERLAP: Check = Check {
     ..OF_FILES
 };
 
-fn files_have_one_delete_file(table: &TableRows, report: &mut Report) -> usize {
+fn files_have_one_delete_file(table: &FileSlice, report: &mut Report) -> usize {
     for Overlap {
         earlier,
         later,
         shared,
-    } in overlaps(table.delete_files(), |file| {
+    } in overlaps(table.delete_files.iter().copied(), |file| {
         (file.data_file_id, file.lifetime)
     }) {
         // A delete file has no effect once its data file has ended.
@@ -230,5 +198,5 @@ fn files_have_one_delete_file(table: &TableRows, report: &mut Report) -> usize {
         let remedy = Remedy::MergeDeletes(table.id, file.id);
         report.add(finding.during(shared).shows(evidence).remedied_by(remedy));
     }
-    table.delete_files().count()
+    table.delete_files.len()
 }

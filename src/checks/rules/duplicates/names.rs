@@ -7,10 +7,12 @@ use crate::text::clipped;
 
 pub static RULES: &[Rule] = &[
     Rule(&NAME_EMPTY, Stage::Definitions(names_are_not_empty)),
+    Rule(&NAME_EMPTY, Stage::Columns(column_names_are_not_empty)),
     Rule(&NAME_DUPLICATE, Stage::Definitions(names_are_unique)),
+    Rule(&NAME_DUPLICATE, Stage::Columns(column_names_are_unique)),
     Rule(
         &COLUMN_ORDER_DUPLICATE,
-        Stage::Definitions(sibling_columns_have_their_own_position),
+        Stage::Columns(sibling_columns_have_their_own_position),
     ),
     Rule(
         &LAYOUT_DUPLICATE,
@@ -43,12 +45,12 @@ fn names_are_not_empty(model: &Model, report: &mut Report) -> usize {
             );
         }
     }
-    for column in model
-        .rows
-        .columns
-        .iter()
-        .filter(|column| column.name.is_empty())
-    {
+    model.names.schemas.len() + model.names.tables.len()
+}
+
+fn column_names_are_not_empty(range: &TableRange, report: &mut Report) -> usize {
+    let model = range.model;
+    for column in range.columns().filter(|column| column.name.is_empty()) {
         let message = format!(
             "Column {} of {} has an empty name.",
             column.id,
@@ -56,7 +58,7 @@ fn names_are_not_empty(model: &Model, report: &mut Report) -> usize {
         );
         report.add(NAME_EMPTY.found(message).at(column).during(column.lifetime));
     }
-    model.names.schemas.len() + model.names.tables.len() + model.rows.columns.len()
+    range.column_count()
 }
 
 static NAME_DUPLICATE: Check = Check {
@@ -109,7 +111,12 @@ fn names_are_unique(model: &Model, report: &mut Report) -> usize {
         }
         report.add(finding.in_schema(model.names.schema_name(later.home_schema())));
     }
-    for columns in model.columns_by_table() {
+    named.len()
+}
+
+fn column_names_are_unique(range: &TableRange, report: &mut Report) -> usize {
+    let model = range.model;
+    for columns in range.columns_by_table() {
         let named = columns.iter().filter(|column| !column.name.is_empty());
         let same_name = overlaps(named, |column| {
             (
@@ -133,7 +140,7 @@ fn names_are_unique(model: &Model, report: &mut Report) -> usize {
             }
         }
     }
-    named.len() + model.rows.columns.len()
+    range.column_count()
 }
 
 static COLUMN_ORDER_DUPLICATE: Check = Check {
@@ -146,8 +153,9 @@ static COLUMN_ORDER_DUPLICATE: Check = Check {
     ..Check::in_category(Category::Duplicates)
 };
 
-fn sibling_columns_have_their_own_position(model: &Model, report: &mut Report) -> usize {
-    for columns in model.columns_by_table() {
+fn sibling_columns_have_their_own_position(range: &TableRange, report: &mut Report) -> usize {
+    let model = range.model;
+    for columns in range.columns_by_table() {
         for Overlap {
             earlier,
             later,
@@ -171,7 +179,7 @@ fn sibling_columns_have_their_own_position(model: &Model, report: &mut Report) -
             }
         }
     }
-    model.rows.columns.len()
+    range.column_count()
 }
 
 static LAYOUT_DUPLICATE: Check = Check {

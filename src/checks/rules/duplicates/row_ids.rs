@@ -1,10 +1,9 @@
 //! The ranges of row ids that a table's files hold.
 
 use std::cmp::Reverse;
-use std::ops::Range;
 
 use crate::checks::engine::*;
-use crate::lake::{DataFile, Lifetime, Verb};
+use crate::lake::{DataFile, Verb};
 
 /// How many earlier files each file's row ids are compared with. Those that live longest are kept.
 const COMPARED_FILES: usize = 16;
@@ -23,18 +22,16 @@ pub static ROW_IDS_OVERLAP: Check = Check {
 };
 
 fn row_ids_are_disjoint(table: &TableRows, report: &mut Report) -> usize {
-    for clash in clashes(table, report.dialect().hides_covered_files()) {
+    for clash in clashes(table, report) {
         // The source reports a file that it hides.
         if clash.is_hidden {
             continue;
         }
-        let Clash {
-            file,
-            other,
-            first_shared_id,
-            shared,
-            ..
-        } = clash;
+        let (Some(file), Some(other)) = (table.file_of(&clash.file), table.file_of(&clash.other))
+        else {
+            continue;
+        };
+        let (first_shared_id, shared) = (clash.file.ids.start, clash.shared);
         let message = format!(
             "Data files {} and {} of {} both hold row id {first_shared_id} {shared}.",
             other.id,
@@ -69,46 +66,43 @@ fn hold_different_rows(table: &TableRows, file: &DataFile, other: &DataFile) -> 
     shared_ids(file, other) < Some(file.record_count.min(other.record_count))
 }
 
-/// Two files that are visible together and share row ids.
-pub struct Clash<'a> {
-    pub file: &'a DataFile,
-    pub other: &'a DataFile,
-    pub first_shared_id: u64,
-    pub shared: Lifetime,
-    /// `other` is later and covers all of `file`, in a catalog that then leaves `file` out.
-    pub is_hidden: bool,
+/// At most one for each file: the one that lasts longest.
+pub fn clashes<'a>(table: &'a TableRows, report: &Report) -> &'a [Clash] {
+    let hides_covered_files = report.dialect().hides_covered_files();
+    table
+        .summary
+        .clashes
+        .get_or_init(|| find_clashes(table, hides_covered_files))
 }
 
-/// At most one for each file: the one that lasts longest.
-pub fn clashes<'a>(table: &'a TableRows, hides_covered_files: bool) -> Vec<Clash<'a>> {
-    let with_rows = table.retained_files().filter(|file| file.record_count > 0);
-    let mut ranges: Vec<_> = with_rows
-        .filter_map(|file| Some((file.row_ids()?, file)))
-        .collect();
-    ranges.sort_by_key(|(ids, file)| (ids.start, Reverse(ids.end), Reverse(file.lifetime.begin)));
+fn find_clashes(table: &TableRows, hides_covered_files: bool) -> Vec<Clash> {
     let mut clashes = Vec::new();
-    let mut reaching: Vec<(Range<u64>, &DataFile)> = Vec::new();
-    for (ids, file) in ranges {
-        reaching.retain(|(other_ids, _)| other_ids.end > ids.start);
-        let candidates = reaching.iter().filter_map(|(other_ids, other)| {
+    let mut reaching: Vec<RowSpan> = Vec::new();
+    for file in table
+        .summary
+        .row_spans
+        .read()
+        .filter(|span| !span.ids.is_empty())
+    {
+        reaching.retain(|other| other.ids.end > file.ids.start);
+        let candidates = reaching.iter().filter_map(|other| {
             let shared = other.lifetime.intersect(file.lifetime)?;
-            let is_covered = other_ids.end >= ids.end
+            let is_covered = other.ids.end >= file.ids.end
                 && other.lifetime.begin > file.lifetime.begin
                 && other.partition_id == file.partition_id;
             let is_hidden = is_covered && hides_covered_files;
-            let are_ranges_exact = !has_holes(table, file) && !has_holes(table, other);
-            (is_hidden || are_ranges_exact).then_some(Clash {
-                file,
-                other,
-                first_shared_id: ids.start,
+            let are_ranges_exact = !has_holes(table, &file) && !has_holes(table, other);
+            (is_hidden || are_ranges_exact).then(|| Clash {
+                file: file.clone(),
+                other: other.clone(),
                 shared,
                 is_hidden,
             })
         });
         clashes.extend(candidates.max_by_key(|clash| (clash.shared.end, clash.is_hidden)));
-        reaching.push((ids, file));
+        reaching.push(file);
         if reaching.len() > COMPARED_FILES {
-            reaching.sort_by_key(|(ids, file)| Reverse((file.lifetime.end, ids.end)));
+            reaching.sort_by_key(|other| Reverse((other.lifetime.end, other.ids.end)));
             reaching.pop();
         }
     }
@@ -116,7 +110,7 @@ pub fn clashes<'a>(table: &'a TableRows, hides_covered_files: bool) -> Vec<Clash
 }
 
 /// A flush or a rewrite carries row ids over, so its range has holes where other files' rows are.
-fn has_holes(table: &TableRows, file: &DataFile) -> bool {
+fn has_holes(table: &TableRows, file: &RowSpan) -> bool {
     file.partial_max.is_some()
         || table
             .verbs_at(file.lifetime.begin)

@@ -44,7 +44,7 @@ fn every_file_was_looked_for(files: &ListedFiles, report: &mut Report) -> usize 
             counted(files.retained, "file")
         ))
     };
-    match files.state {
+    match &files.state {
         ListingState::Listed(listing) => {
             for entry in listing.passed_over() {
                 let finding = FILES_UNCHECKED.found(format!(

@@ -8,14 +8,14 @@ use crate::lake::{Column, ColumnId, ColumnType};
 use crate::text::{clipped, counted};
 
 pub static RULES: &[Rule] = &[
-    Rule(&COLUMN_TYPE_UNKNOWN, Stage::Definitions(types_are_known)),
+    Rule(&COLUMN_TYPE_UNKNOWN, Stage::Columns(types_are_known)),
     Rule(
         &COLUMN_NESTING_WRONG,
-        Stage::Definitions(children_fit_their_parents),
+        Stage::Columns(children_fit_their_parents),
     ),
     Rule(
         &COLUMN_DEFAULT_UNPARSABLE,
-        Stage::Definitions(initial_defaults_parse),
+        Stage::Columns(initial_defaults_parse),
     ),
 ];
 
@@ -33,8 +33,9 @@ static COLUMN_TYPE_UNKNOWN: Check = Check {
     ..OF_TYPES
 };
 
-fn types_are_known(model: &Model, report: &mut Report) -> usize {
-    for column in &model.rows.columns {
+fn types_are_known(range: &TableRange, report: &mut Report) -> usize {
+    let model = range.model;
+    for column in range.columns() {
         if ColumnType::of(&column.data_type).is_none() {
             let problem = format!(
                 "has the type {}, which DuckLake does not know",
@@ -43,7 +44,7 @@ fn types_are_known(model: &Model, report: &mut Report) -> usize {
             report_column(&COLUMN_TYPE_UNKNOWN, model, column, &problem, report);
         }
     }
-    model.rows.columns.len()
+    range.column_count()
 }
 
 static COLUMN_NESTING_WRONG: Check = Check {
@@ -54,8 +55,9 @@ static COLUMN_NESTING_WRONG: Check = Check {
     ..OF_TYPES
 };
 
-fn children_fit_their_parents(model: &Model, report: &mut Report) -> usize {
-    for columns in model.columns_by_table() {
+fn children_fit_their_parents(range: &TableRange, report: &mut Report) -> usize {
+    let model = range.model;
+    for columns in range.columns_by_table() {
         let mut children = FxHashMap::<ColumnId, Vec<&Column>>::default();
         for column in columns {
             if let Some(parent) = column.parent {
@@ -94,7 +96,7 @@ fn children_fit_their_parents(model: &Model, report: &mut Report) -> usize {
             }
         }
     }
-    model.rows.columns.len()
+    range.column_count()
 }
 
 static COLUMN_DEFAULT_UNPARSABLE: Check = Check {
@@ -105,8 +107,9 @@ static COLUMN_DEFAULT_UNPARSABLE: Check = Check {
     ..OF_TYPES
 };
 
-fn initial_defaults_parse(model: &Model, report: &mut Report) -> usize {
-    for column in &model.rows.columns {
+fn initial_defaults_parse(range: &TableRange, report: &mut Report) -> usize {
+    let model = range.model;
+    for column in range.columns() {
         if let Some(default) = column
             .initial_default
             .as_deref()
@@ -120,7 +123,7 @@ fn initial_defaults_parse(model: &Model, report: &mut Report) -> usize {
             report_column(&COLUMN_DEFAULT_UNPARSABLE, model, column, &problem, report);
         }
     }
-    model.rows.columns.len()
+    range.column_count()
 }
 
 /// A column is loaded only with its table.

@@ -16,22 +16,13 @@ use crate::text::clipped;
 const CYCLE_SNAPSHOTS: usize = 64;
 
 pub static RULES: &[Rule] = &[
-    Rule(
-        &TABLE_WITHOUT_COLUMNS,
-        Stage::Definitions(tables_have_columns),
-    ),
-    Rule(
-        &COLUMN_WITHOUT_TABLE,
-        Stage::Definitions(columns_have_tables),
-    ),
+    Rule(&TABLE_WITHOUT_COLUMNS, Stage::Columns(tables_have_columns)),
+    Rule(&COLUMN_WITHOUT_TABLE, Stage::Columns(columns_have_tables)),
     Rule(
         &COLUMN_WITHOUT_PARENT,
-        Stage::Definitions(nested_columns_have_parents),
+        Stage::Columns(nested_columns_have_parents),
     ),
-    Rule(
-        &COLUMN_CYCLE,
-        Stage::Definitions(no_column_is_its_own_ancestor),
-    ),
+    Rule(&COLUMN_CYCLE, Stage::Columns(no_column_is_its_own_ancestor)),
 ];
 
 pub static TABLE_WITHOUT_COLUMNS: Check = Check {
@@ -45,8 +36,9 @@ pub static TABLE_WITHOUT_COLUMNS: Check = Check {
     ..Check::in_category(Category::ReferentialIntegrity)
 };
 
-fn tables_have_columns(model: &Model, report: &mut Report) -> usize {
-    for versions in model.names.versions_by_table() {
+fn tables_have_columns(range: &TableRange, report: &mut Report) -> usize {
+    let model = range.model;
+    for versions in range.tables().chunk_by(|a, b| a.id == b.id) {
         let table_id = versions[0].id;
         let columns: Coverage = model
             .columns_of(table_id)
@@ -66,7 +58,7 @@ fn tables_have_columns(model: &Model, report: &mut Report) -> usize {
             }
         }
     }
-    model.names.tables.len()
+    range.tables().len()
 }
 
 fn without_columns(
@@ -114,9 +106,10 @@ pub static COLUMN_WITHOUT_TABLE: Check = Check {
     ..Check::in_category(Category::ReferentialIntegrity)
 };
 
-fn columns_have_tables(model: &Model, report: &mut Report) -> usize {
+fn columns_have_tables(range: &TableRange, report: &mut Report) -> usize {
+    let model = range.model;
     let mut lost_creations = None;
-    for columns in model.columns_by_table() {
+    for columns in range.columns_by_table() {
         let table_id = columns[0].table_id;
         for outliving in model.outliving_table(table_id, columns) {
             if model.has_table(table_id) {
@@ -133,7 +126,7 @@ fn columns_have_tables(model: &Model, report: &mut Report) -> usize {
             }
         }
     }
-    model.rows.columns.len()
+    range.column_count()
 }
 
 fn without_table(columns: &Outliving<Column>, table_state: &str) -> Finding {
@@ -204,8 +197,9 @@ static COLUMN_WITHOUT_PARENT: Check = Check {
     ..Check::in_category(Category::ReferentialIntegrity)
 };
 
-fn nested_columns_have_parents(model: &Model, report: &mut Report) -> usize {
-    for columns in model.columns_by_table() {
+fn nested_columns_have_parents(range: &TableRange, report: &mut Report) -> usize {
+    let model = range.model;
+    for columns in range.columns_by_table() {
         let mut parents = FxHashMap::<ColumnId, Coverage>::default();
         for column in columns {
             let Some(parent_id) = column.parent else {
@@ -238,7 +232,7 @@ fn nested_columns_have_parents(model: &Model, report: &mut Report) -> usize {
             }
         }
     }
-    model.rows.columns.len()
+    range.column_count()
 }
 
 static COLUMN_CYCLE: Check = Check {
@@ -250,8 +244,9 @@ static COLUMN_CYCLE: Check = Check {
     ..Check::in_category(Category::ReferentialIntegrity)
 };
 
-fn no_column_is_its_own_ancestor(model: &Model, report: &mut Report) -> usize {
-    for columns in model.columns_by_table() {
+fn no_column_is_its_own_ancestor(range: &TableRange, report: &mut Report) -> usize {
+    let model = range.model;
+    for columns in range.columns_by_table() {
         // DuckLake numbers a parent before its children, and a cycle needs one that is not.
         if !columns
             .iter()
@@ -290,7 +285,7 @@ fn no_column_is_its_own_ancestor(model: &Model, report: &mut Report) -> usize {
             }
         }
     }
-    model.rows.columns.len()
+    range.column_count()
 }
 
 /// Each cycle's columns, from the one by which a walk entered it. Every column is walked once.

@@ -1,6 +1,8 @@
 //! Data files in their tables, and delete files in their data files.
 
+use crate::lake::sorted::with_key;
 use serde_json::json;
+use std::collections::BTreeSet;
 
 use super::outliving::remedy_for_outliving;
 use crate::checks::engine::*;
@@ -10,9 +12,9 @@ use crate::lake::{DataFile, FileId, Lifetime, Row, SnapshotId, Verb};
 pub static RULES: &[Rule] = &[
     Rule(
         &DATA_FILE_WITHOUT_TABLE,
-        Stage::Table(data_files_have_tables),
+        Stage::Selected(files_outliving_their_table, data_files_have_tables),
     ),
-    Rule(&DATA_FILE_WITHOUT_PATH, Stage::Table(data_files_have_paths)),
+    Rule(&DATA_FILE_WITHOUT_PATH, Stage::Files(data_files_have_paths)),
     Rule(
         &DELETE_FILE_PLACEHOLDER,
         Stage::Totals(delete_files_have_paths),
@@ -23,7 +25,7 @@ pub static RULES: &[Rule] = &[
     ),
     Rule(
         &DELETE_COUNT_TOO_HIGH,
-        Stage::Table(deletes_fit_their_files),
+        Stage::Files(deletes_fit_their_files),
     ),
 ];
 
@@ -42,9 +44,19 @@ static DATA_FILE_WITHOUT_TABLE: Check = Check {
     ..OF_FILES
 };
 
-fn data_files_have_tables(table: &TableRows, report: &mut Report) -> usize {
+fn files_outliving_their_table(table: &FileSlice) -> Vec<usize> {
+    let of_table = table.model.table_lifetime(table.id);
+    table.select(|file| {
+        !table
+            .model
+            .without_parent(file.lifetime, of_table)
+            .is_empty()
+    })
+}
+
+fn data_files_have_tables(table: &TableRows, files: &[&DataFile], report: &mut Report) -> usize {
     let has_table = table.model.has_table(table.id);
-    for outliving in table.model.outliving_table(table.id, &table.files) {
+    for outliving in table.model.outliving_table(table.id, files.iter().copied()) {
         let Outliving { first, span, count } = outliving;
         let message = format!(
             "Data file {}{} is visible {span}, but its table {} {}.",
@@ -79,7 +91,7 @@ static DATA_FILE_WITHOUT_PATH: Check = Check {
     ..OF_FILES
 };
 
-fn data_files_have_paths(table: &TableRows, report: &mut Report) -> usize {
+fn data_files_have_paths(table: &FileSlice, report: &mut Report) -> usize {
     for file in table.files.iter().filter(|file| file.path.is_empty()) {
         let message = format!(
             "Data file {} of {} has an empty path.",
@@ -112,14 +124,14 @@ fn delete_files_have_paths(totals: &Totals, report: &mut Report) -> usize {
         .delete_files
         .iter()
         .filter(|file| file.path.is_empty());
-    let targets = totals.data_files_with(placeholders.clone().map(|file| file.data_file_id));
+
     for file in placeholders {
         // Data file 0 exists in a migrated lake, but a placeholder does not mean it.
         let names_a_file = file.data_file_id != FileId(0);
         let mut table_id = sole(model.changes().tables_at(file.lifetime.begin, Verb::Delete));
         if table_id.is_none() && names_a_file {
-            table_id = targets
-                .get(&file.data_file_id)
+            table_id = totals
+                .data_file(file.data_file_id)
                 .map(|target| target.table_id);
         }
         let of_table =
@@ -159,14 +171,14 @@ pub static DELETE_FILE_WITHOUT_DATA_FILE: Check = Check {
 
 fn delete_files_have_data_files(totals: &Totals, report: &mut Report) -> usize {
     let model = totals.model;
-    let targets = totals.targets_of_deletes();
+
     for file in model
         .rows
         .delete_files
         .iter()
         .filter(|file| !file.path.is_empty())
     {
-        let target = targets.get(&file.data_file_id);
+        let target = totals.data_file(file.data_file_id);
         let state = match target {
             None => "has no row",
             Some(target) if file.table_id.is_some_and(|id| id != target.table_id) => {
@@ -215,8 +227,14 @@ static DELETE_COUNT_TOO_HIGH: Check = Check {
     ..OF_FILES
 };
 
-fn deletes_fit_their_files(table: &TableRows, report: &mut Report) -> usize {
-    for file in &table.files {
+fn deletes_fit_their_files(table: &FileSlice, report: &mut Report) -> usize {
+    let of_delete_files = table.delete_files.iter().map(|file| file.data_file_id);
+    let of_inlined = table.inlined_deletes.iter().map(|row| row.data_file_id);
+    let with_deletes: BTreeSet<_> = of_delete_files.chain(of_inlined).collect();
+    let files = with_deletes
+        .into_iter()
+        .flat_map(|id| with_key(&table.files, id, |file| file.id));
+    for file in files {
         let mut inlined: Vec<_> = table
             .inlined_deletes_of(file.id)
             .iter()

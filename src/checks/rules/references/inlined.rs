@@ -13,11 +13,11 @@ pub static RULES: &[Rule] = &[
     ),
     Rule(
         &INLINED_DELETE_WITHOUT_FILE,
-        Stage::Table(inlined_deletes_have_files),
+        Stage::Files(inlined_deletes_have_files),
     ),
     Rule(
         &INLINED_DELETE_PAST_THE_END,
-        Stage::Table(inlined_deletes_name_rows),
+        Stage::Files(inlined_deletes_name_rows),
     ),
 ];
 
@@ -94,7 +94,7 @@ static INLINED_DELETE_WITHOUT_FILE: Check = Check {
     ..Check::in_category(Category::ReferentialIntegrity)
 };
 
-fn inlined_deletes_have_files(table: &TableRows, report: &mut Report) -> usize {
+fn inlined_deletes_have_files(table: &FileSlice, report: &mut Report) -> usize {
     let model = table.model;
     // Expiry removes a file's row and leaves its inlined deletes.
     let last_expired = model.history.last_expired;
@@ -140,7 +140,7 @@ static INLINED_DELETE_PAST_THE_END: Check = Check {
     ..Check::in_category(Category::ReferentialIntegrity)
 };
 
-fn inlined_deletes_name_rows(table: &TableRows, report: &mut Report) -> usize {
+fn inlined_deletes_name_rows(table: &FileSlice, report: &mut Report) -> usize {
     for rows in table
         .inlined_deletes
         .chunk_by(|a, b| a.data_file_id == b.data_file_id)

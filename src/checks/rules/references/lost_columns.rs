@@ -38,9 +38,9 @@ fn statistics_have_their_columns(table: &TableRows, report: &mut Report) -> usiz
         return 0;
     }
     let mut lost = BTreeMap::<ColumnId, Lifetime>::new();
-    for &(column_id, file_id) in &table.ownerless_bounds {
-        if let Some(file) = table.file(file_id)
-            && model.column_versions(table.id, column_id).is_empty()
+    for &(column_id, file_id) in &table.summary.ownerless_bounds {
+        if model.column_versions(table.id, column_id).is_empty()
+            && let Some(file) = table.file(file_id)
             && !may_have_dropped_column(model, table.id, file.lifetime.begin)
         {
             let span = lost.entry(column_id).or_insert(file.lifetime);
@@ -60,5 +60,5 @@ fn statistics_have_their_columns(table: &TableRows, report: &mut Report) -> usiz
                 .remedied_by(Remedy::AddColumns(table.id)),
         );
     }
-    table.bounds_read
+    table.summary.bounds_read
 }

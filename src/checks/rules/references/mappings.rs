@@ -9,7 +9,7 @@ use crate::text::{clipped, counted};
 
 pub static RULES: &[Rule] = &[Rule(
     &NAME_MAPPING_WRONG,
-    Stage::Table(mappings_can_be_applied),
+    Stage::Selected(files_that_cannot_be_mapped, mappings_can_be_applied),
 )];
 
 static NAME_MAPPING_WRONG: Check = Check {
@@ -22,13 +22,39 @@ static NAME_MAPPING_WRONG: Check = Check {
     ..Check::in_category(Category::ReferentialIntegrity)
 };
 
-fn mappings_can_be_applied(table: &TableRows, report: &mut Report) -> usize {
+/// One file for each mapping that has a problem.
+fn files_that_cannot_be_mapped(table: &FileSlice) -> Vec<usize> {
+    let rows = &table.model.rows;
+    let mut positions_by_mapping = BTreeMap::<_, Vec<usize>>::new();
+    for position in table.select(|file| file.mapping_id.is_some() && table.is_retained(file)) {
+        positions_by_mapping
+            .entry(table.files[position].mapping_id)
+            .or_default()
+            .push(position);
+    }
+    let mut selected = Vec::new();
+    for mapping in with_key(&rows.mappings, table.id, |row| row.table_id) {
+        let fields = with_key(&rows.name_mappings, mapping.id, |row| row.mapping_id);
+        if let Some(positions) = positions_by_mapping.get(&Some(mapping.id)) {
+            let files: Vec<_> = positions.iter().map(|&at| &table.files[at]).collect();
+            selected.extend(problem_of(mapping, fields, &files).map(|_| positions[0]));
+        }
+    }
+    selected
+}
+
+fn mappings_can_be_applied(
+    table: &TableRows,
+    examples: &[&DataFile],
+    report: &mut Report,
+) -> usize {
     let rows = &table.model.rows;
     let mut files_by_mapping = BTreeMap::<_, Vec<&DataFile>>::new();
-    for file in table.retained_files() {
-        if let Some(id) = file.mapping_id {
-            files_by_mapping.entry(id).or_default().push(file);
-        }
+    for id in examples.iter().filter_map(|file| file.mapping_id) {
+        let uses_it = |file: &DataFile| file.mapping_id == Some(id) && table.is_retained(file);
+        files_by_mapping
+            .entry(id)
+            .or_insert_with(|| table.files.select(uses_it));
     }
     for mapping in with_key(&rows.mappings, table.id, |row| row.table_id) {
         let fields = with_key(&rows.name_mappings, mapping.id, |row| row.mapping_id);
@@ -55,7 +81,7 @@ fn mappings_can_be_applied(table: &TableRows, report: &mut Report) -> usize {
             );
         }
     }
-    files_by_mapping.len()
+    with_key(&rows.mappings, table.id, |row| row.table_id).len()
 }
 
 fn problem_of(mapping: &Mapping, fields: &[NameMapping], files: &[&DataFile]) -> Option<String> {

@@ -15,7 +15,10 @@ pub static RULES: &[Rule] = &[
         &REFERENCE_DANGLING,
         Stage::Definitions(settings_have_owners),
     ),
-    Rule(&REFERENCE_DANGLING, Stage::Table(files_name_known_layouts)),
+    Rule(
+        &REFERENCE_DANGLING,
+        Stage::Selected(files_with_unknown_layouts, files_name_known_layouts),
+    ),
 ];
 
 pub static REFERENCE_DANGLING: Check = Check {
@@ -165,36 +168,39 @@ fn settings_end_with_their_tables(model: &Model, report: &mut Report) {
     }
 }
 
-fn files_name_known_layouts(table: &TableRows, report: &mut Report) -> usize {
-    let model = table.model;
-    let unreadable = &model.rows.unreadable;
-    let partitionings = model.partitionings_of(table.id);
-    let mappings = with_key(&model.rows.mappings, table.id, |row| row.table_id);
-    let mut files_by_layout = BTreeMap::<Missing, Vec<&DataFile>>::new();
-    for file in table.retained_files() {
-        if let Some(id) = file.partition_id
-            && with_key(partitionings, id, |row| row.id).is_empty()
+fn unknown_layouts(table: &TableHead, file: &DataFile) -> [Option<Missing>; 2] {
+    let (model, unreadable) = (table.model, &table.model.rows.unreadable);
+    let partition = file.partition_id.filter(|&id| {
+        with_key(model.partitionings_of(table.id), id, |row| row.id).is_empty()
             && !unreadable.has(UnreadableKind::Partitioning, table.id.0)
-        {
-            files_by_layout
-                .entry(Missing {
-                    noun: "partition",
-                    id: id.0,
-                })
-                .or_default()
-                .push(file);
-        }
-        if let Some(id) = file.mapping_id
-            && with_key(mappings, id, |row| row.id).is_empty()
+    });
+    let mapping = file.mapping_id.filter(|&id| {
+        let mappings = with_key(&model.rows.mappings, table.id, |row| row.table_id);
+        with_key(mappings, id, |row| row.id).is_empty()
             && !unreadable.has(UnreadableKind::Mapping, table.id.0)
-        {
-            files_by_layout
-                .entry(Missing {
-                    noun: "mapping",
-                    id: id.0,
-                })
-                .or_default()
-                .push(file);
+    });
+    [
+        partition.map(|id| Missing {
+            noun: "partition",
+            id: id.0,
+        }),
+        mapping.map(|id| Missing {
+            noun: "mapping",
+            id: id.0,
+        }),
+    ]
+}
+
+fn files_with_unknown_layouts(table: &FileSlice) -> Vec<usize> {
+    table.select(|file| unknown_layouts(table, file) != [None, None] && table.is_retained(file))
+}
+
+fn files_name_known_layouts(table: &TableRows, files: &[&DataFile], report: &mut Report) -> usize {
+    let model = table.model;
+    let mut files_by_layout = BTreeMap::<Missing, Vec<&DataFile>>::new();
+    for &file in files {
+        for missing in unknown_layouts(table, file).into_iter().flatten() {
+            files_by_layout.entry(missing).or_default().push(file);
         }
     }
     for (Missing { noun, id }, files) in files_by_layout {
@@ -262,6 +268,8 @@ impl Ids {
 /// Each method returns the owner if it is missing.
 struct Owners<'a> {
     model: &'a Model,
+    /// In order, and only of the tables that have a row which names a column.
+    columns: Vec<(TableId, ColumnId)>,
     schemas: Ids,
     views: Ids,
     macros: Ids,
@@ -280,6 +288,7 @@ impl<'a> Owners<'a> {
         };
         Self {
             model,
+            columns: named_columns(model),
             schemas: ids(
                 "schema",
                 UnreadableKind::Schema,
@@ -325,10 +334,11 @@ impl<'a> Owners<'a> {
 
     fn column(&self, table_id: TableId, id: ColumnId) -> Option<Missing> {
         let model = self.model;
-        let has_all_columns = !model.columns_of(table_id).is_empty()
+        let has_all_columns = !with_key(&self.columns, table_id, |(own, _)| *own).is_empty()
             && model.history.has_all_rows_of(SnapshotId::FIRST);
-        let is_missing =
-            has_all_columns && id != ColumnId(0) && model.column_versions(table_id, id).is_empty();
+        let is_missing = has_all_columns
+            && id != ColumnId(0)
+            && self.columns.binary_search(&(table_id, id)).is_err();
         is_missing.then_some(Missing {
             noun: "column",
             id: id.0,
@@ -393,4 +403,21 @@ impl<'a> Owners<'a> {
             Some(missing)
         }
     }
+}
+
+fn named_columns(model: &Model) -> Vec<(TableId, ColumnId)> {
+    let rows = &model.rows;
+    let tables: FxHashSet<_> = (rows.column_tags.iter().map(|row| row.table_id))
+        .chain(rows.partition_keys.iter().filter_map(|row| row.table_id))
+        .chain(rows.mappings.iter().map(|row| row.table_id))
+        .collect();
+    let mut columns = Vec::new();
+    if !tables.is_empty() {
+        model.each_column(|column| {
+            if tables.contains(&column.table_id) {
+                columns.push((column.table_id, column.id));
+            }
+        });
+    }
+    columns
 }

@@ -10,12 +10,9 @@ use crate::lake::{Column, InlinedRow, Lifetime, Verb};
 use crate::text::{clipped, counted};
 
 pub static RULES: &[Rule] = &[
-    Rule(
-        &BOUNDS_INVERTED,
-        Stage::Definitions(table_bounds_are_ordered),
-    ),
+    Rule(&BOUNDS_INVERTED, Stage::Columns(table_bounds_are_ordered)),
     Rule(&BOUNDS_INVERTED, Stage::Statistics(file_bounds_are_ordered)),
-    Rule(&BOUNDS_INVERTED, Stage::Table(variant_bounds_are_ordered)),
+    Rule(&BOUNDS_INVERTED, Stage::Files(variant_bounds_are_ordered)),
     Rule(
         &TABLE_BOUNDS_TOO_NARROW,
         Stage::Statistics(table_bounds_cover_files),
@@ -28,7 +25,7 @@ pub static RULES: &[Rule] = &[
         &TABLE_BOUNDS_TOO_NARROW,
         Stage::Table(table_bounds_cover_defaults),
     ),
-    Rule(&BOUND_UNPARSABLE, Stage::Definitions(table_bounds_parse)),
+    Rule(&BOUND_UNPARSABLE, Stage::Columns(table_bounds_parse)),
     Rule(&BOUND_UNPARSABLE, Stage::Statistics(file_bounds_parse)),
 ];
 
@@ -56,8 +53,9 @@ fn is_inverted(data_type: &str, min: &Option<String>, max: &Option<String>) -> b
         .is_some_and(|kind| kind.bounds(min.as_deref(), max.as_deref()).is_inverted())
 }
 
-fn table_bounds_are_ordered(model: &Model, report: &mut Report) -> usize {
-    for row in &model.rows.column_stats {
+fn table_bounds_are_ordered(range: &TableRange, report: &mut Report) -> usize {
+    let model = range.model;
+    for row in range.column_stats() {
         if let Some(column) = model.column_versions(row.table_id, row.column_id).last()
             && is_inverted(&column.data_type, &row.min, &row.max)
         {
@@ -73,7 +71,7 @@ fn table_bounds_are_ordered(model: &Model, report: &mut Report) -> usize {
             ));
         }
     }
-    model.rows.column_stats.len()
+    range.column_stats_count()
 }
 
 fn file_bounds_are_ordered(statistics: &ColumnStatistics, report: &mut Report) -> usize {
@@ -99,7 +97,7 @@ fn file_bounds_are_ordered(statistics: &ColumnStatistics, report: &mut Report) -
     statistics.files.len()
 }
 
-fn variant_bounds_are_ordered(table: &TableRows, report: &mut Report) -> usize {
+fn variant_bounds_are_ordered(table: &FileSlice, report: &mut Report) -> usize {
     for row in &table.variant_stats {
         let has_column = table.model.has_table(table.id)
             && !table
@@ -149,15 +147,11 @@ fn table_bounds_cover_files(statistics: &ColumnStatistics, report: &mut Report) 
         .filter_map(|stored| Some((stored, with_span(stored)?)))
         .unzip();
     if let Some(first) = outside.first() {
-        let message = format!(
-            "Filters on {} can miss rows: the table's stored minimum and maximum leave out values in {} of its files, starting with data file {}.",
-            table.model.column_label(column.newest),
-            outside.len(),
-            first.file.id
-        );
+        let label = table.model.column_label(column.newest);
+        let first_id = first.file.id;
         let span = spans.iter().copied().fold(spans[0], Lifetime::hull);
         let finding = TABLE_BOUNDS_TOO_NARROW
-            .found(message)
+            .found("")
             .at(column)
             .in_file(first.file.id)
             .with_path(&table.path_of(first.file));
@@ -168,7 +162,8 @@ fn table_bounds_cover_files(statistics: &ColumnStatistics, report: &mut Report) 
         } else {
             Evidence::BoundsNotWidened
         };
-        report.add(rebuilt_by_repair(finding.during(span).shows(evidence)));
+        let finding = rebuilt_by_repair(finding.during(span).shows(evidence));
+        report.gather_files(finding, outside.len(), move |count| format!("Filters on {label} can miss rows: the table's stored minimum and maximum leave out values in {count} of its files, starting with data file {first_id}."));
     }
     files.len()
 }
@@ -251,7 +246,9 @@ fn table_bounds_cover_defaults(table: &TableRows, report: &mut Report) -> usize 
         else {
             continue;
         };
-        let lifetimes = (table.files.iter().map(|file| file.lifetime))
+        let lifetimes = table
+            .summary
+            .lifetimes()
             .chain(table.inlined.iter().map(|row| row.lifetime));
         let older = lifetimes.filter(|lifetime| lifetime.begin < first.lifetime.begin);
         if let Some(span) = older
@@ -282,8 +279,9 @@ pub static BOUND_UNPARSABLE: Check = Check {
     ..OF_BOUNDS
 };
 
-fn table_bounds_parse(model: &Model, report: &mut Report) -> usize {
-    for row in &model.rows.column_stats {
+fn table_bounds_parse(range: &TableRange, report: &mut Report) -> usize {
+    let model = range.model;
+    for row in range.column_stats() {
         if let Some(column) = model.column_versions(row.table_id, row.column_id).last()
             && let Some(kind) = ValueKind::of(&column.data_type)
             && [&row.min, &row.max]
@@ -304,7 +302,7 @@ fn table_bounds_parse(model: &Model, report: &mut Report) -> usize {
             ));
         }
     }
-    model.rows.column_stats.len()
+    range.column_stats_count()
 }
 
 fn file_bounds_parse(statistics: &ColumnStatistics, report: &mut Report) -> usize {

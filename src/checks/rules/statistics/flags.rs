@@ -64,11 +64,7 @@ impl Denied {
         stats: &ColumnStats,
         holders: String,
     ) -> Finding {
-        let message = format!(
-            "The statistics of {} rule out {}, but there are some in {holders}.",
-            model.column_label(column),
-            self.what
-        );
+        let message = denial(&model.column_label(column), self.what, &holders);
         rebuilt_by_repair(
             TABLE_FLAGS_WRONG
                 .found(message)
@@ -77,6 +73,10 @@ impl Denied {
                 .shows(Evidence::BoundsNotWidened),
         )
     }
+}
+
+fn denial(column: &str, what: &str, holders: &str) -> String {
+    format!("The statistics of {column} rule out {what}, but there are some in {holders}.")
 }
 
 fn flags_cover_files(statistics: &ColumnStatistics, report: &mut Report) -> usize {
@@ -98,11 +98,13 @@ fn flags_cover_files(statistics: &ColumnStatistics, report: &mut Report) -> usiz
         && (stats.contains_null == Some(false) || stats.contains_nan == Some(false))
         && let Some(denied) = Denied::among(stats, files)
     {
-        report.add(
-            denied
-                .finding(model, column, stats, counted(denied.count, "file"))
-                .instance(OF_FILES),
-        );
+        let (label, what) = (model.column_label(column), denied.what);
+        let finding = denied
+            .finding(model, column, stats, String::new())
+            .instance(OF_FILES);
+        report.gather_files(finding, denied.count, move |count| {
+            denial(&label, what, &counted(count, "file"))
+        });
     }
     statistics.files.len()
 }
@@ -188,10 +190,11 @@ fn flags_cover_older_rows(table: &TableRows, report: &mut Report) -> usize {
             continue;
         };
         let files = table
-            .files
+            .summary
+            .cohorts
             .iter()
-            .filter(|file| file.record_count > 0)
-            .map(|file| file.lifetime);
+            .filter(|files| files.has_rows)
+            .map(|files| files.lifetime);
         let older = files
             .chain(table.inlined.iter().map(|row| row.lifetime))
             .filter(|lifetime| lifetime.begin < first.lifetime.begin);

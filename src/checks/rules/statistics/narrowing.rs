@@ -1,6 +1,6 @@
 //! DuckLake may narrow a table's statistics to its live rows, so a file's deleted rows need no cover.
 
-use crate::checks::engine::{FileFooter, Model, TableRows};
+use crate::checks::engine::{FileFooter, Model, TableHead};
 use crate::lake::{DataFile, FileId, InlinedDelete, Lifetime, SnapshotId, TableId, Verb};
 
 pub struct FileRows<'a> {
@@ -12,7 +12,7 @@ pub struct FileRows<'a> {
 }
 
 impl<'a> FileRows<'a> {
-    pub fn in_table(table: &'a TableRows, file: &DataFile) -> Self {
+    pub fn in_table(table: &'a TableHead, file: &DataFile) -> Self {
         Self {
             model: table.model,
             table_id: table.id,

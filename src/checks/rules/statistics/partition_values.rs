@@ -8,7 +8,7 @@ use crate::text::clipped;
 pub static RULES: &[Rule] = &[
     Rule(
         &PARTITION_VALUE_IMPOSSIBLE,
-        Stage::Table(values_fit_their_transforms),
+        Stage::Files(values_fit_their_transforms),
     ),
     Rule(
         &PARTITION_VALUE_IMPOSSIBLE,
@@ -31,7 +31,7 @@ pub static PARTITION_VALUE_IMPOSSIBLE: Check = Check {
     ..Check::in_category(Category::Statistics)
 };
 
-fn values_fit_their_transforms(table: &TableRows, report: &mut Report) -> usize {
+fn values_fit_their_transforms(table: &FileSlice, report: &mut Report) -> usize {
     if table.partition_values.is_empty() {
         return 0;
     }
@@ -77,7 +77,7 @@ fn values_agree_with_bounds(statistics: &ColumnStatistics, report: &mut Report) 
 
 /// The file's values that are not NULL.
 fn values_with_keys<'a>(
-    table: &'a TableRows,
+    table: &'a FileSlice,
     file: &DataFile,
 ) -> impl Iterator<Item = (&'a PartitionKey, &'a PartitionValue, &'a str)> {
     table.partition_of(file).filter_map(|(key, row)| {
@@ -94,7 +94,7 @@ pub const NULL_SPELLINGS: [&str; 2] = ["NULL", "__HIVE_DEFAULT_PARTITION__"];
 
 /// Partition values are user data, so the message leaves the value out.
 fn impossible(
-    table: &TableRows,
+    table: &FileSlice,
     file: &DataFile,
     key: &PartitionKey,
     row: &PartitionValue,

@@ -8,15 +8,18 @@ use crate::text::{clipped, counted};
 pub static RULES: &[Rule] = &[
     Rule(
         &PARTITION_VALUES_WRONG,
-        Stage::Table(files_have_a_value_for_each_key),
+        Stage::Files(files_have_a_value_for_each_key),
     ),
     Rule(
         &FILE_NOT_PARTITIONED,
-        Stage::Table(files_of_partitioned_tables_have_values),
+        Stage::Selected(
+            files_without_values,
+            files_of_partitioned_tables_have_values,
+        ),
     ),
     Rule(
         &FILE_WITHOUT_BUCKET,
-        Stage::Table(files_of_bucketed_tables_have_buckets),
+        Stage::Selected(files_without_buckets, files_of_bucketed_tables_have_buckets),
     ),
     Rule(
         &PARTITION_TRANSFORM_UNKNOWN,
@@ -39,7 +42,7 @@ pub static PARTITION_VALUES_WRONG: Check = Check {
     ..OF_PARTITIONS
 };
 
-fn files_have_a_value_for_each_key(table: &TableRows, report: &mut Report) -> usize {
+fn files_have_a_value_for_each_key(table: &FileSlice, report: &mut Report) -> usize {
     if table.partition_values.is_empty() || !table.model.has_table(table.id) {
         return 0;
     }
@@ -86,24 +89,28 @@ static FILE_NOT_PARTITIONED: Check = Check {
     ..OF_PARTITIONS
 };
 
-fn files_of_partitioned_tables_have_values(table: &TableRows, report: &mut Report) -> usize {
-    let model = table.model;
-    // RESET PARTITIONED BY adds a partitioning without keys. An export drops the keys of all.
-    let is_in_use = |row: &&Partitioning| {
-        !model.partition_keys(row.id).is_empty() || model.history.came_by_export(row.lifetime.begin)
-    };
-    let partitionings = model.partitionings_of(table.id);
-    let partitioned: Coverage = partitionings
-        .iter()
-        .filter(is_in_use)
+/// RESET PARTITIONED BY adds a partitioning without keys. An export drops the keys of all.
+fn is_in_use(model: &Model, row: &Partitioning) -> bool {
+    !model.partition_keys(row.id).is_empty() || model.history.came_by_export(row.lifetime.begin)
+}
+
+fn when_partitioned(table: &TableHead) -> Coverage {
+    let partitionings = table.model.partitionings_of(table.id).iter();
+    partitionings
+        .filter(|row| is_in_use(table.model, row))
         .map(|row| row.lifetime)
-        .collect();
+        .collect()
+}
+
+fn files_without_values(table: &FileSlice) -> Vec<usize> {
+    let partitionings = table.model.partitionings_of(table.id);
+    let partitioned = when_partitioned(table);
     let is_reset = |id| {
         partitionings
             .iter()
-            .any(|row| row.id == id && !is_in_use(&row))
+            .any(|row| row.id == id && !is_in_use(table.model, row))
     };
-    let lacks_values = |file: &&DataFile| {
+    let lacks_values = |file: &DataFile| {
         let should_have_values = match file.partition_id {
             Some(id) => !is_reset(id),
             // A commit may insert before it sets the partitioning.
@@ -114,7 +121,14 @@ fn files_of_partitioned_tables_have_values(table: &TableRows, report: &mut Repor
         };
         should_have_values && table.partition_values_of(file.id).is_empty()
     };
-    let files: Vec<_> = table.retained_files().filter(lacks_values).collect();
+    table.select(|file| lacks_values(file) && table.is_retained(file))
+}
+
+fn files_of_partitioned_tables_have_values(
+    table: &TableRows,
+    files: &[&DataFile],
+    report: &mut Report,
+) -> usize {
     if let Some(&first) = files.first() {
         let message = format!(
             "The partitioned table {} has {} without partition values, starting with data file {}.",
@@ -127,7 +141,7 @@ fn files_of_partitioned_tables_have_values(table: &TableRows, report: &mut Repor
             .map(|file| file.lifetime)
             .fold(first.lifetime, Lifetime::hull);
         // An added file lies outside its partition's directory.
-        let can_be_placed = partitioned.contains(model.latest())
+        let can_be_placed = when_partitioned(table).contains(table.model.latest())
             && files.iter().any(|file| file.mapping_id.is_none());
         report.add(
             FILE_NOT_PARTITIONED
@@ -135,7 +149,7 @@ fn files_of_partitioned_tables_have_values(table: &TableRows, report: &mut Repor
                 .at(first)
                 .during(span)
                 .times(files.len())
-                .remedied_by(can_be_placed.then(|| repartition(table, &files))),
+                .remedied_by(can_be_placed.then(|| repartition(table, files))),
         );
     }
     table.files.len()
@@ -156,19 +170,31 @@ static FILE_WITHOUT_BUCKET: Check = Check {
     ..OF_PARTITIONS
 };
 
-fn files_of_bucketed_tables_have_buckets(table: &TableRows, report: &mut Report) -> usize {
+fn by_bucket<'a>(table: &TableHead<'a>) -> Option<&'a Partitioning> {
     let model = table.model;
     let is_bucketed = |row: &&Partitioning| {
         let mut transforms = model.partition_keys(row.id).iter().map(Transform::of);
         row.lifetime.is_open()
             && transforms.any(|transform| matches!(transform, Transform::Bucket(_)))
     };
-    let Some(partitioning) = model.partitionings_of(table.id).iter().find(is_bucketed) else {
+    model.partitionings_of(table.id).iter().find(is_bucketed)
+}
+
+fn files_without_buckets(table: &FileSlice) -> Vec<usize> {
+    let Some(partitioning) = by_bucket(table) else {
+        return Vec::new();
+    };
+    table.select(|file| file.lifetime.is_open() && file.partition_id != Some(partitioning.id))
+}
+
+fn files_of_bucketed_tables_have_buckets(
+    table: &TableRows,
+    files: &[&DataFile],
+    report: &mut Report,
+) -> usize {
+    let Some(partitioning) = by_bucket(table) else {
         return 0;
     };
-    let is_older =
-        |file: &&DataFile| file.lifetime.is_open() && file.partition_id != Some(partitioning.id);
-    let files: Vec<_> = table.files.iter().filter(is_older).collect();
     if let Some(first) = files.first() {
         let message = format!(
             "{} is partitioned by bucket, and has {} without one, starting with data file {}.",
@@ -184,7 +210,7 @@ fn files_of_bucketed_tables_have_buckets(table: &TableRows, report: &mut Report)
             finding
                 .times(files.len())
                 .involving(files.iter().map(|file| table.path_of(file)))
-                .remedied_by(repartition(table, &files)),
+                .remedied_by(repartition(table, files)),
         );
     }
     table.files.len()

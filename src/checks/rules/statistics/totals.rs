@@ -2,7 +2,6 @@
 
 use super::rebuild::{REBUILD, rebuilt_by_repair};
 use crate::checks::engine::*;
-use crate::lake::DataFile;
 
 pub static RULES: &[Rule] = &[Rule(
     &TABLE_TOTALS_WRONG,
@@ -22,19 +21,6 @@ static TABLE_TOTALS_WRONG: Check = Check {
     ..Check::in_category(Category::Statistics)
 };
 
-#[derive(Default)]
-struct Amount {
-    rows: u64,
-    bytes: u64,
-}
-
-impl Amount {
-    fn add(&mut self, file: &DataFile) {
-        self.rows = self.rows.saturating_add(file.record_count);
-        self.bytes = self.bytes.saturating_add(file.size);
-    }
-}
-
 fn totals_are_plausible(table: &TableRows, report: &mut Report) -> usize {
     let model = table.model;
     let Some(stored) = model.table_stats(table.id) else {
@@ -43,17 +29,8 @@ fn totals_are_plausible(table: &TableRows, report: &mut Report) -> usize {
     if !model.is_live(table.id) {
         return 0;
     }
-    let mut live = Amount::default();
-    let mut ever = Amount {
-        rows: table.inlined.len() as u64,
-        bytes: 0,
-    };
-    for file in &table.files {
-        ever.add(file);
-        if file.lifetime.contains(model.latest()) {
-            live.add(file);
-        }
-    }
+    let (mut live, mut ever) = (table.summary.live, table.summary.ever);
+    ever.rows = ever.rows.saturating_add(table.inlined.len() as u64);
     for file in table
         .delete_files()
         .filter(|file| file.lifetime.contains(model.latest()))

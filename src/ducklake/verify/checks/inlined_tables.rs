@@ -2,11 +2,11 @@
 
 use std::collections::HashSet;
 
-use crate::checks::engine::{Category, Check, Finding, Model, Priority, Report};
+use crate::checks::engine::{Category, Check, Finding, Model, Priority, Report, TableRange};
 use crate::ducklake::inlined::{LEADING_COLUMNS, ids_in_name};
 use crate::ducklake::{Metadata, SqlTable, format};
 use crate::error::Result;
-use crate::lake::sorted::with_key;
+use crate::lake::sorted::{with_key, within};
 use crate::lake::{InlinedTable, SnapshotId};
 use crate::text::{clipped, counted};
 
@@ -63,29 +63,28 @@ impl InlinedTables {
             });
             Ok(())
         })?;
+        registered.sort_by_key(|table| table.entry.table_id);
         Ok(Self { registered })
     }
 
-    pub fn check(&self, model: &Model, report: &mut Report) {
+    pub fn check(&self, range: &TableRange, report: &mut Report) {
+        let model = range.model;
+        let registered = within(&self.registered, &range.ids, |table| table.entry.table_id);
         report.run(&INLINED_TABLE_DROPPED, |report| {
-            for table in self
-                .registered
-                .iter()
-                .filter(|table| table.columns.is_none())
-            {
+            for table in registered.iter().filter(|table| table.columns.is_none()) {
                 report.add(table.found(&INLINED_TABLE_DROPPED, "does not exist", model));
             }
-            self.registered.len()
+            registered.len()
         });
         report.run(&INLINED_TABLE_MISMATCH, |report| {
-            for table in &self.registered {
+            for table in registered {
                 if let Some(fault) = table.mismatch(model) {
                     report.add(table.found(&INLINED_TABLE_MISMATCH, &fault, model));
                 } else if let Some(finding) = table.begins_too_early(model) {
                     report.add(finding);
                 }
             }
-            self.registered.len()
+            registered.len()
         });
     }
 }

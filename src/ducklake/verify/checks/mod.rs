@@ -8,12 +8,12 @@ mod unusable;
 
 pub(super) use inlined_tables::InlinedTables;
 pub(super) use layout::{Layout, METADATA_UNREADABLE};
+pub(super) use repeats::Repeats;
 pub(in crate::ducklake) use unusable::ROW_UNUSABLE;
 pub(super) use unusable::UnusableRows;
 
-use super::file_stats::FileStats;
 use super::reader::Observed;
-use crate::checks::engine::{Check, Model, Report, TableRows};
+use crate::checks::engine::{Check, Model, Report, TableRange, TableRows};
 
 pub static CHECKS: &[&Check] = &[
     &METADATA_UNREADABLE,
@@ -38,12 +38,18 @@ pub(super) fn check_definitions(observed: &Observed, model: &Model, report: &mut
     report.run(&repeats::ROW_REPEATED, |report| {
         repeats::in_definitions(model, &observed.change_ids, report)
     });
-    observed.inlined_tables.check(model, report);
 }
 
-pub(super) fn check_table(table: &TableRows, stats: &FileStats, report: &mut Report) {
+pub(super) fn check_columns(observed: &Observed, range: &TableRange, report: &mut Report) {
     report.run(&repeats::ROW_REPEATED, |report| {
-        repeats::in_table(table, stats, report)
+        repeats::in_columns(range, report)
+    });
+    observed.inlined_tables.check(range, report);
+}
+
+pub(super) fn check_table(table: &TableRows, found: Repeats, report: &mut Report) {
+    report.run(&repeats::ROW_REPEATED, |report| {
+        repeats::in_table(table, found, report)
     });
     report.run(&shared_files::ENDED_FILE_SHARED, |report| {
         shared_files::in_table(table, report)

@@ -1,10 +1,12 @@
 //! Rows that are stored twice. Most of DuckLake's tables have no key that would prevent it.
 
-use super::super::file_stats::FileStats;
 use crate::checks::engine::{
-    Category, Check, Finding, Group, Input, Model, Priority, Reach, Remedy, Report, TableRows,
+    Category, Check, Finding, Group, Input, Model, Priority, Reach, Remedy, Report, TableRange,
+    TableRows,
 };
-use crate::lake::{InlinedDelete, Lifetime, Row, RowId, SnapshotId};
+use crate::lake::{
+    ColumnId, FileId, InlinedDelete, Lifetime, PartitionValue, Row, RowId, SnapshotId,
+};
 use crate::text::counted;
 
 pub static ROW_REPEATED: Check = Check {
@@ -48,16 +50,33 @@ pub fn in_definitions(model: &Model, change_ids: &[SnapshotId], report: &mut Rep
         .map(|(key, finding)| finding.in_table(key.table_id))
         .chain(findings(change_ids, |id| RowId::Changes(*id)))
         .chain(findings(&model.names.schemas, Row::row_id))
-        .chain(findings(&rows.column_stats, Row::row_id))
         .chain(findings(&rows.macro_impls, Row::row_id))
         .chain(findings(&parameters, |row| row.row_id()));
     for finding in degraded {
         report.add(finding.lowered_to(Priority::P1));
     }
-    rows.snapshots.len() + change_ids.len() + rows.table_stats.len() + rows.column_stats.len()
+    rows.snapshots.len() + change_ids.len() + rows.table_stats.len()
 }
 
-pub fn in_table(table: &TableRows, stats: &FileStats, report: &mut Report) -> usize {
+pub fn in_columns(range: &TableRange, report: &mut Report) -> usize {
+    for rows in range.column_stats_in_pages() {
+        for finding in findings(rows, Row::row_id) {
+            report.add(finding.lowered_to(Priority::P1));
+        }
+    }
+    range.column_stats_count()
+}
+
+/// What the slices of a table have found.
+#[derive(Default)]
+pub struct Repeats {
+    /// Every copy.
+    pub partition_values: Vec<PartitionValue>,
+    /// One entry for each row of statistics that has the column and the file of an earlier one.
+    pub bounds: Vec<(ColumnId, FileId)>,
+}
+
+pub fn in_table(table: &TableRows, mut found: Repeats, report: &mut Report) -> usize {
     let mut repeats: Vec<Finding> = Vec::new();
     // count(*) subtracts each of them, for as long as its file is visible.
     let deletes = table
@@ -78,14 +97,18 @@ pub fn in_table(table: &TableRows, stats: &FileStats, report: &mut Report) -> us
     }
     report_first(repeats, report);
     report_first(overlapping_rows(table), report);
-    let values = findings(&table.partition_values, Row::row_id);
+    found
+        .partition_values
+        .sort_by_key(|row| (row.data_file_id, row.index));
+    let values = findings(&found.partition_values, Row::row_id);
     report_first(
         values
             .map(|finding| finding.lowered_to(Priority::P1))
             .collect(),
         report,
     );
-    let bounds = stats.repeated();
+    let mut bounds = found.bounds;
+    bounds.sort_unstable();
     if let Some(&(column, file)) = bounds.first() {
         let copies = 1 + bounds.iter().filter(|&&row| row == (column, file)).count();
         let row = RowId::FileStats {
@@ -96,7 +119,10 @@ pub fn in_table(table: &TableRows, stats: &FileStats, report: &mut Report) -> us
         let others = bounds.len() + 1 - copies;
         report.add(and_others(stored_times(row, copies), others).lowered_to(Priority::P1));
     }
-    table.inlined.len() + table.inlined_deletes.len() + table.partition_values.len() + stats.len()
+    table.inlined.len()
+        + table.inlined_deletes.len()
+        + table.summary.partition_values_read
+        + table.summary.bounds_read
 }
 
 /// An UPDATE repeats a row id, but only after the old version has ended.

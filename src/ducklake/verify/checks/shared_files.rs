@@ -18,15 +18,16 @@ pub static ENDED_FILE_SHARED: Check = Check {
 };
 
 pub fn in_table(table: &TableRows, report: &mut Report) -> usize {
+    let sharing = table.files_with_repeated_paths();
     let mut ended = FxHashMap::<&str, Vec<&DataFile>>::default();
-    for file in table.files.iter().filter(|file| !file.lifetime.is_open()) {
+    for &file in sharing.iter().filter(|file| !file.lifetime.is_open()) {
         let name = paths::file_name(&file.path.text);
         ended.entry(name).or_default().push(file);
     }
     if ended.is_empty() {
         return table.files.len();
     }
-    for later in table.files.iter().filter(|file| !file.path.is_empty()) {
+    for &later in &sharing {
         let Some(namesakes) = ended.get_mut(paths::file_name(&later.path.text)) else {
             continue;
         };

@@ -5,15 +5,12 @@ use crate::checks::engine::{Edit, TableRows};
 use crate::text::counted;
 
 pub fn name_mapping(table: &TableRows) -> Option<Fault> {
-    let latest = table.model.latest();
-    let mut files = table.files.iter();
-    let file = files.find(|file| file.mapping_id.is_some() && file.lifetime.contains(latest))?;
+    let (file_id, since) = table.summary.first_mapped?;
     let message = format!(
-        "Queries of {} fail through the server, since its data file {} has a name mapping.",
-        table.label(),
-        file.id
+        "Queries of {} fail through the server, since its data file {file_id} has a name mapping.",
+        table.label()
     );
-    Some(Fault::new(message, file.lifetime.begin))
+    Some(Fault::new(message, since))
 }
 
 pub fn inlined_deletes(table: &TableRows) -> Option<Fault> {
