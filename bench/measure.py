@@ -26,10 +26,12 @@ class Lake:
     name: str
     tables: int
     flags: tuple[str, ...] = ()
+    files_per_table: int = 100
+    snapshots_per_table: int = 10
 
     @property
     def files(self) -> int:
-        return self.tables * 100
+        return self.tables * self.files_per_table
 
     @property
     def catalog(self) -> Path:
@@ -75,7 +77,14 @@ class Bench:
             print(f"generating {lake.name}", file=sys.stderr)
             partial = CACHE / f"{lake.name}.partial"
             shutil.rmtree(partial, ignore_errors=True)
-            size = ["--tables", lake.tables, "--files", lake.files, "--snapshots", lake.tables * 10]
+            size = [
+                "--tables",
+                lake.tables,
+                "--files",
+                lake.files,
+                "--snapshots",
+                lake.tables * lake.snapshots_per_table,
+            ]
             run([self.build / "lake", "generate", partial, *map(str, size), *lake.flags])
             partial.rename(lake.catalog.parent)
         return lake.catalog

@@ -1,6 +1,7 @@
 """Generates a large plain DuckLake on each backend, and streams its tables as the floor for verify.
 
 Run as a program, with a backend and its metadata as ATTACH takes it, this is that floor. It prints rows and seconds.
+With `--files-only DIRECTORY TABLES FILES` it generates a lake without statistics.
 """
 
 import ctypes
@@ -62,6 +63,8 @@ INSERT INTO ducklake_data_file
 SELECT file_id, table_id, snapshot_id, NULL, NULL, 'ducklake-' || uuid() || '.parquet', true, 'parquet', 1000, 90000,
     2000, first_row, NULL, NULL, NULL, NULL
 FROM files;
+"""
+FILL_STATISTICS = """
 INSERT INTO ducklake_file_column_stats
 SELECT file_id, table_id, column_id, 4000, 1000, 0, bound(kind, first_row), bound(kind, first_row + 999),
     if(kind = 'float64', false, NULL), NULL
@@ -78,13 +81,26 @@ def load_scanner(backend: str) -> str:
     return "SELECT 1 WHERE false" if backend == "duckdb" else load(f"{backend}_scanner")
 
 
-def generate(backend: str, metadata: str, tables: int) -> None:
+def generate(
+    backend: str, metadata: str, tables: int, commits: int = COMMITS_TO_A_TABLE, with_statistics: bool = True
+) -> None:
     print(f"generating {tables} tables in {backend}", file=sys.stderr)
     with duckdb.connect(config=CONFIG) as db:
         db.execute(f"SET enable_progress_bar = false; {load('ducklake')}; {load_scanner(backend)}")
         db.execute(f"ATTACH {literal(f'ducklake:{metadata}')} AS lake (DATA_PATH {literal(CACHE / 'no-data')})")
         db.execute(f"DETACH lake; ATTACH {literal(metadata)} AS metadata; USE metadata")
-        db.execute(FILL.format(tables=tables, commits=COMMITS_TO_A_TABLE, files=FILES_IN_A_COMMIT, columns=COLUMNS))
+        db.execute(FILL.format(tables=tables, commits=commits, files=FILES_IN_A_COMMIT, columns=COLUMNS))
+        if with_statistics:
+            db.execute(FILL_STATISTICS)
+
+
+def generate_files_only(directory: Path, tables: int, file_count: int) -> None:
+    partial = directory.with_suffix(".partial")
+    shutil.rmtree(partial, ignore_errors=True)
+    partial.mkdir(parents=True)
+    commits = file_count // tables // FILES_IN_A_COMMIT
+    generate("duckdb", str(partial / "metadata"), tables, commits, with_statistics=False)
+    partial.rename(directory)
 
 
 def generate_apart(backend: str, metadata: str, tables: int) -> None:
@@ -157,4 +173,7 @@ def stream(backend: str, metadata: str) -> tuple[int, float]:
 
 
 if __name__ == "__main__":
-    print(*stream(*sys.argv[1:]))
+    if sys.argv[1] == "--files-only":
+        generate_files_only(Path(sys.argv[2]), *map(int, sys.argv[3:]))
+    else:
+        print(*stream(*sys.argv[1:]))

@@ -10,11 +10,12 @@ from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
 
+import memory
 from measure import CACHE, ROOT, Bench, Cost, Lake, literal, run
 from scorecard import Scorecard, verify_query
 
 STATISTICS = ("--statistics",)
-PLAIN = [Lake("tenth", 200), Lake("usual", 2000, ("--data",)), Lake("tenfold", 20_000)]
+PLAIN = [Lake("tenth", 200), memory.USUAL, memory.TENFOLD]
 WITH_STATISTICS = [Lake(f"{lake.name}-statistics", lake.tables, STATISTICS) for lake in PLAIN]
 WAL_ONLY = Lake("wal", 400, ("--wal-only",))
 # Every size has this table, with about a hundred files.
@@ -212,6 +213,10 @@ PARTS: dict[str, Callable[[Targets], None]] = {
     "data": Targets.data,
     "read": Targets.read,
     "copy": Targets.copy,
+    "limited": memory.limited,
+    "limited-plain": memory.limited_plain,
+    "hundredfold": memory.hundredfold,
+    "earlier": memory.earlier_release,
 }
 
 

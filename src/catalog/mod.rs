@@ -4,6 +4,7 @@ pub mod entities;
 mod entity;
 mod file_bounds;
 mod header;
+pub mod in_place;
 mod json;
 mod key_text;
 mod message;

@@ -2,16 +2,19 @@
 //! on which the running calls can end with an error.
 
 use std::alloc::{GlobalAlloc, Layout, System};
+use std::ffi::c_void;
 use std::ptr::null_mut;
-use std::sync::atomic::{AtomicPtr, Ordering};
+use std::sync::atomic::{AtomicPtr, AtomicUsize, Ordering};
 
 use crate::error::{Error, Result};
 use crate::store::spill::heap;
 
-/// It is never touched, so it takes addresses but no memory.
-const RESERVE_LAYOUT: Layout = Layout::new::<[u8; 64 << 20]>();
+const LEAST_RESERVE: u64 = 64 << 20;
+const MOST_RESERVE: u64 = 1 << 30;
 
-static RESERVE: AtomicPtr<u8> = AtomicPtr::new(null_mut());
+/// It is never touched, so it takes addresses but no memory.
+static RESERVE: AtomicPtr<c_void> = AtomicPtr::new(null_mut());
+static RUNNING_CALLS: AtomicUsize = AtomicUsize::new(0);
 
 #[global_allocator]
 static ALLOCATOR: Counted = Counted;
@@ -66,34 +69,52 @@ fn counted(size: usize, allocate: impl Fn() -> *mut u8) -> *mut u8 {
 #[cold]
 fn give_up_reserve() {
     heap::set_exhausted(true);
-    let reserve = RESERVE.swap(null_mut(), Ordering::AcqRel);
-    if !reserve.is_null() {
-        // SAFETY: `hold_reserve` allocated it with this layout, and the swap made it ours alone.
-        unsafe { System.dealloc(reserve, RESERVE_LAYOUT) }
+    replace_reserve(null_mut());
+}
+
+fn replace_reserve(new: *mut c_void) {
+    // SAFETY: it is null or came from `malloc`, and the swap has made it ours alone.
+    unsafe { libc::free(RESERVE.swap(new, Ordering::AcqRel)) }
+}
+
+/// Each call holds one while it runs.
+pub(super) struct Reserve {
+    /// What `ulimit -v` and `ulimit -d` left when the call began.
+    pub address_space: Option<u64>,
+}
+
+impl Reserve {
+    pub fn hold() -> Result<Self> {
+        if RUNNING_CALLS.fetch_add(1, Ordering::AcqRel) == 0 {
+            heap::set_exhausted(false);
+        }
+        let held = Self {
+            address_space: address_space_left(),
+        };
+        if RESERVE.load(Ordering::Acquire).is_null() {
+            // The heap may take a quarter, so this is enough for its largest list to double once more.
+            let bytes = (held.address_space.unwrap_or(0) / 3).max(LEAST_RESERVE);
+            // SAFETY: any size may be asked for.
+            let reserve = unsafe { libc::malloc(bytes.min(MOST_RESERVE) as usize) };
+            if reserve.is_null() {
+                return Err(Error::out_of_memory());
+            }
+            replace_reserve(reserve);
+        }
+        Ok(held)
     }
 }
 
-/// Each call does this first.
-pub(super) fn hold_reserve() -> Result<()> {
-    if !RESERVE.load(Ordering::Acquire).is_null() {
-        return Ok(());
+impl Drop for Reserve {
+    fn drop(&mut self) {
+        if RUNNING_CALLS.fetch_sub(1, Ordering::AcqRel) == 1 {
+            replace_reserve(null_mut());
+        }
     }
-    // SAFETY: the layout is not empty.
-    let reserve = unsafe { System.alloc(RESERVE_LAYOUT) };
-    if reserve.is_null() {
-        return Err(Error::out_of_memory());
-    }
-    let raced = RESERVE.swap(reserve, Ordering::AcqRel);
-    if !raced.is_null() {
-        // SAFETY: as in `give_up_reserve`.
-        unsafe { System.dealloc(raced, RESERVE_LAYOUT) }
-    }
-    heap::set_exhausted(false);
-    Ok(())
 }
 
 /// What `ulimit -v` and `ulimit -d` leave. `None` if neither is set, or the system does not show what is in use.
-pub(super) fn address_space_left() -> Option<u64> {
+fn address_space_left() -> Option<u64> {
     let left = |resource, field: &str| {
         let mut limit = libc::rlimit {
             rlim_cur: libc::RLIM_INFINITY,

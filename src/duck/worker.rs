@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use arrow::array::RecordBatch;
 
-use super::allocator;
+use super::allocator::Reserve;
 use super::interrupt::Watch;
 use super::terminal::{self, Progress};
 use super::{Arguments, Column, Defaults, Function, Request, Rows};
@@ -40,7 +40,7 @@ impl Job {
         self.arguments.flag("confirm")
     }
 
-    fn run(&self, control: Arc<Control>, rows: &mut Rows) -> Result<()> {
+    fn run(&self, control: Arc<Control>, reserve: &Reserve, rows: &mut Rows) -> Result<()> {
         let mut budget = self.arguments.unsigned("timeout_ms")?;
         if self
             .function
@@ -53,7 +53,7 @@ impl Job {
             control,
             self.access.clone(),
             Limits {
-                address_space: allocator::address_space_left(),
+                address_space: reserve.address_space,
                 ..self.host.limits.clone()
             },
             budget.map(Duration::from_millis),
@@ -98,7 +98,7 @@ pub(super) struct Worker {
 impl Worker {
     /// The job can write once [`Worker::next_batch`] has been called.
     pub fn start(job: Job) -> Result<Self> {
-        allocator::hold_reserve()?;
+        let reserve = Reserve::hold()?;
         let (sender, batches) = sync_channel(BATCHES_AHEAD);
         let control = Arc::new(Control::default());
         control.gate.close();
@@ -106,7 +106,9 @@ impl Worker {
         let own_control = control.clone();
         let body = move || {
             let mut rows = Rows::new(job.columns, &job.projection, sender.clone());
-            let outcome = catch_unwind(AssertUnwindSafe(|| job.run(own_control, &mut rows)));
+            let outcome = catch_unwind(AssertUnwindSafe(|| {
+                job.run(own_control, &reserve, &mut rows)
+            }));
             if let Err(error) = outcome.unwrap_or_else(|panic| Err(Error::from_panic(&*panic))) {
                 // Nobody listens if the query has already ended.
                 let _ = sender.send(Err(error));

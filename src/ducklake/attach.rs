@@ -16,7 +16,9 @@ use crate::store::Call;
 pub(super) const DATABASE: &str = "lake_metadata";
 
 /// Rows are only streamed, so this bounds little but the cache of a DuckDB file's blocks.
-const MEMORY_LIMIT: &str = "256MB";
+const MOST_MEMORY: usize = 256_000_000;
+/// A scan holds a block of each column that it reads.
+const LEAST_MEMORY: usize = 16 << 20;
 pub(super) const TIME_TO_CONNECT: Duration = Duration::from_secs(20);
 pub(super) const TIME_TO_ANSWER: Duration = Duration::from_secs(300);
 
@@ -93,6 +95,12 @@ pub(super) fn attach(call: &Call, source: &Source, mode: Mode) -> Result<Attachm
     for setting in ["SET TimeZone = 'UTC'", "SET Calendar = 'gregorian'"] {
         let _ = attachment.session.execute(setting);
     }
+    let share = call.memory().share(8);
+    if !is_writing && share < MOST_MEMORY {
+        let limit = format!("SET memory_limit = '{}B'", share.max(LEAST_MEMORY));
+        // It is refused if another call holds more of a shared instance, and the higher limit then stands.
+        let _ = attachment.session.execute(&limit);
+    }
     run(&attachment.session, "BEGIN")?;
     if let Address::Sqlite(_) = source.address {
         // This opens the transaction's connection, and takes no lock yet.
@@ -112,7 +120,7 @@ pub(super) fn open_instance(source: &Source, trusts_scanner: bool) -> Result<Arc
         ("autoload_known_extensions", "false"),
         ("allow_unsigned_extensions", &allows_unsigned.to_string()),
         ("threads", "1"),
-        ("memory_limit", MEMORY_LIMIT),
+        ("memory_limit", &format!("{MOST_MEMORY}B")),
         ("temp_directory", ""),
     ])
     .map_err(|cause| Error::internal(format!("a private DuckDB instance did not open: {cause}")))

@@ -20,7 +20,7 @@ pub(super) fn explain(address: &Address, failure: Failure) -> Error {
     let says = |words: &str| cause.contains(words);
     match address.backend() {
         _ if says("Out of Memory") => Error::Refused(format!(
-            "reading {address} needs more memory than it is given ({cause})."
+            "reading {address} needs more memory than it is given ({cause}). It gets an eighth of memory_limit, up to 256 MB."
         )),
         Backend::Postgres if says("does not exist") && says("FATAL:  database") => {
             Error::NoCatalog(format!("{address} was not found ({cause}). Check dbname."))

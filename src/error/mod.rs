@@ -87,6 +87,12 @@ impl Error {
     #[track_caller]
     pub fn from_panic(payload: &(dyn Any + Send)) -> Self {
         let message = panics::message_of(payload);
+        // The standard library and tokio both panic when the system refuses a thread.
+        if message.contains("failed to spawn thread")
+            || message.contains("can't spawn worker thread")
+        {
+            return Self::Refused("the system refused this call a thread. Raise the process limits (ulimit -u and ulimit -v), or lower DuckDB's threads.".into());
+        }
         match panics::place_of(message) {
             Some(place) => Self::Internal(format!("{message}, at {place}")),
             None => Self::internal(message),

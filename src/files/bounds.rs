@@ -122,9 +122,12 @@ fn is_below(low: &Option<Bound>, high: &Option<Bound>) -> bool {
     matches!((low, high), (Some(low), Some(high)) if low < high)
 }
 
-/// DuckDB rounds a fraction when it casts text to an integer.
+/// For what is no BIGINT. DuckDB rounds a fraction when it casts text to an integer.
 #[cold]
 fn rounded(text: &str) -> Option<i128> {
+    if let Ok(wide) = text.parse() {
+        return Some(wide);
+    }
     let is_exact = |number: &f64| number.abs() < 1e15;
     text.parse()
         .ok()
@@ -186,8 +189,9 @@ impl ValueKind {
                 .position(|word| *word == text)
                 .map(|at| Bound::Whole(at as i128 % 2)),
             Self::Decimal { scale: 0 } => text
-                .parse()
+                .parse::<i64>()
                 .ok()
+                .map(i128::from)
                 .or_else(|| rounded(text))
                 .map(Bound::Whole),
             Self::Decimal { scale } => {

@@ -73,19 +73,43 @@ pub enum Change {
     Unknown,
 }
 
-pub fn parse_changes(list: &str) -> impl Iterator<Item = Change> {
+pub fn parse_changes(mut list: &str) -> impl Iterator<Item = Change> {
+    std::iter::from_fn(move || {
+        list = list.trim_start_matches(',');
+        if list.is_empty() {
+            return None;
+        }
+        let item;
+        (item, list) = list.split_at(item_length(list.as_bytes()));
+        Some(parse(item).unwrap_or(Change::Unknown))
+    })
+}
+
+/// Up to the first comma that is not in quotes.
+fn item_length(list: &[u8]) -> usize {
     let mut in_quotes = false;
-    let is_separator = move |character| {
-        in_quotes ^= character == '"';
-        character == ',' && !in_quotes
-    };
-    list.split(is_separator)
-        .filter(|item| !item.is_empty())
-        .map(|item| parse(item).unwrap_or(Change::Unknown))
+    for position in memchr::memchr2_iter(b',', b'"', list) {
+        if list[position] == b'"' {
+            in_quotes = !in_quotes;
+        } else if !in_quotes {
+            return position;
+        }
+    }
+    list.len()
 }
 
 fn parse(item: &str) -> Option<Change> {
-    let (word, subject) = item.split_once(':')?;
+    let colon = memchr::memchr(b':', item.as_bytes())?;
+    let (word, subject) = (&item[..colon], &item[colon + 1..]);
+    // A large catalog has millions of these.
+    if word == "inserted_into_table"
+        && let Ok(id) = subject.parse()
+    {
+        return Some(Change::OfTable {
+            table_id: TableId(id),
+            verb: Verb::Insert,
+        });
+    }
     let word = word.to_ascii_lowercase();
     // RockLake appends a commit's extra information to its last change, after another colon.
     let id = || subject.split(':').next()?.parse().ok();

@@ -17,6 +17,7 @@ mod rows;
 pub mod sorted;
 mod table_name;
 mod time;
+mod utf8;
 
 pub use change_list::{Change, ObjectKind, Verb, parse_changes};
 pub use change_log::{
@@ -39,3 +40,4 @@ pub use row_id::{OwnRow, Place, Row, RowId, Versioned};
 pub use rows::*;
 pub use table_name::split_name;
 pub use time::parse_time;
+pub use utf8::Utf8;

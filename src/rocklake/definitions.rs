@@ -1,6 +1,7 @@
 //! Reads the entities that the checker needs before it comes to the files.
 
 use super::decode::{BadRow, check_plain, decode, decode_under_any_key};
+use super::in_place;
 use super::keys::{numbers_in, row_at};
 use super::own_rows::{Keyed, OwnRows};
 use super::streams::held_ranges;
@@ -61,16 +62,15 @@ impl Held {
     fn read_range(catalog: &Catalog, range: &KeyRange) -> Result<Self> {
         let mut held = Self::new(catalog);
         let mut scan = catalog.database.scan(range.clone())?;
-        while let Some(row) = scan.next_row()? {
+        scan.each_while(|row| {
             held.rows_read += 1;
-            let Some(entity) = classify(row.key) else {
-                held.own.bad_rows.push(BadRow::unknown_key(row.key));
-                continue;
+            let kept = match classify(row.key) {
+                Some(entity) => held.keep(entity, row),
+                None => Err(BadRow::unknown_key(row.key).into()),
             };
-            if let Err(bad) = held.keep(entity, row) {
-                held.own.bad_rows.push(*bad);
-            }
-        }
+            held.own.bad_rows.extend(kept.err().map(|bad| *bad));
+            true
+        })?;
         held.lake.changes.sort();
         held.by_table.settle();
         Ok(held)
@@ -86,7 +86,10 @@ impl Held {
         } = self;
         let is = |other: &Entity| entity.is(other);
         match entity {
-            _ if is(&COLUMN) => by_table.columns.push(decode::<Column>(entity, row)?.into()),
+            _ if is(&COLUMN) => by_table.columns.push(match in_place::column(row) {
+                Some(column) => column,
+                None => decode::<Column>(entity, row)?.into(),
+            }),
             _ if is(&SNAPSHOT) => {
                 let snapshot: Snapshot = decode(entity, row)?;
                 if snapshot.author() == "rebuild" {
@@ -107,9 +110,14 @@ impl Held {
                     |change| by_table.changes.push(change),
                 );
             }
-            _ if is(&TABLE_COLUMN_STATS) => by_table
-                .column_stats
-                .push(decode::<TableColumnStats>(entity, row)?.into()),
+            _ if is(&TABLE_COLUMN_STATS) => {
+                by_table
+                    .column_stats
+                    .push(match in_place::column_stats(row) {
+                        Some(stats) => stats,
+                        None => decode::<TableColumnStats>(entity, row)?.into(),
+                    })
+            }
             _ if is(&DELETE_FILE) => lake
                 .delete_files
                 .push(decode::<DeleteFile>(entity, row)?.into()),

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::decode::{BadRow, Fault, Mend, decode};
+use super::in_place;
 use super::keys::{key_of, numbers_in};
 use crate::catalog::entities::{self as stored, DATA_FILE};
 use crate::catalog::system::DATA_FILE_INDEX;
@@ -52,6 +53,19 @@ pub struct StoredFiles {
 }
 
 impl StoredFiles {
+    /// Empty, with room for a table like this one.
+    pub fn like(&self) -> Self {
+        Self {
+            values: Vec::with_capacity(self.values.len()),
+            ends: Vec::with_capacity(self.ends.len()),
+            bad_rows: BTreeMap::new(),
+        }
+    }
+
+    pub fn capacity(&self) -> usize {
+        self.ends.capacity()
+    }
+
     #[inline]
     pub fn add(&mut self, row: Row, contents: &mut SliceContents) {
         match add_file(row, contents) {
@@ -81,10 +95,11 @@ pub fn add_file<'a>(
     row: Row,
     contents: &'a mut SliceContents,
 ) -> Result<&'a DataFile, (FileId, Box<BadRow>)> {
-    match decode::<stored::DataFile>(&DATA_FILE, row) {
+    let in_full = || decode::<stored::DataFile>(&DATA_FILE, row).map(DataFile::from);
+    match in_place::data_file(row).map_or_else(in_full, Ok) {
         Ok(file) => {
             let position = contents.files.len();
-            contents.files.push(file.into());
+            contents.files.push(file);
             Ok(&contents.files[position])
         }
         Err(bad) => {
@@ -109,6 +124,7 @@ pub struct Comparison<'a> {
     rows: StoredFiles,
     /// By position in the table's files.
     is_indexed: Vec<bool>,
+    next_position: usize,
     /// Entries under a file's own key that cannot be used, by that file's position.
     garbled: BTreeMap<usize, BadRow>,
     strays: Vec<Stray>,
@@ -135,6 +151,7 @@ impl<'a> Comparison<'a> {
             table,
             rows,
             is_indexed: vec![false; table.files.len()],
+            next_position: 0,
             garbled: BTreeMap::new(),
             strays: Vec::new(),
             copied: BTreeSet::new(),
@@ -150,7 +167,19 @@ impl<'a> Comparison<'a> {
         };
         let begin = SnapshotId(u64::from_be_bytes(*begin));
         let id = FileId(u64::from_be_bytes(*id));
-        match self.table.position_of(id) {
+        // The index goes by snapshot, which is mostly the order of the ids too.
+        let is_next = self
+            .table
+            .files
+            .get(self.next_position)
+            .is_some_and(|file| file.id == id);
+        let position = if is_next {
+            Some(self.next_position)
+        } else {
+            self.table.position_of(id)
+        };
+        self.next_position = position.map_or(0, |position| position + 1);
+        match position {
             Some(position) if self.table.files[position].lifetime.begin == begin => {
                 self.is_indexed[position] = true;
                 if entry.value != self.rows.value(position) {

@@ -7,6 +7,7 @@ mod definitions;
 mod dialect;
 mod file_index;
 mod history;
+pub mod in_place;
 mod index_digest;
 pub mod keys;
 mod large_table;

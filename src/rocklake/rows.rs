@@ -5,7 +5,7 @@ use serde_json::Value;
 use crate::catalog::{entities as stored, system};
 use crate::lake::*;
 
-fn path(text: Option<String>, is_relative: Option<bool>) -> StoredPath {
+pub(super) fn path(text: Option<String>, is_relative: Option<bool>) -> StoredPath {
     StoredPath {
         text: text.unwrap_or_default(),
         is_relative,
@@ -13,7 +13,7 @@ fn path(text: Option<String>, is_relative: Option<bool>) -> StoredPath {
 }
 
 /// RockLake keeps it as text. One that is no number still marks the file as back-dated.
-fn partial_max(text: Option<&str>) -> Option<SnapshotId> {
+pub(super) fn partial_max(text: Option<&str>) -> Option<SnapshotId> {
     text.map(|text| SnapshotId(text.parse().unwrap_or(0)))
 }
 

@@ -49,24 +49,26 @@ pub fn add_variant_stats(row: Row, contents: &mut SliceContents) -> Result<(), B
     Ok(())
 }
 
-#[inline]
+#[inline(always)]
 pub fn push_bounds(row: Row, sink: &mut BoundsSink) -> Result<(), Box<BadRow>> {
-    let mut push = |bounds: FileBounds| {
-        sink.push(
-            ColumnId(bounds.column_id),
-            FileId(bounds.data_file_id),
-            bounds.min,
-            bounds.max,
-            Flags::of_counts(
-                bounds.null_count,
-                bounds.value_count,
-                Some(bounds.contains_nan),
-            ),
-        )
+    let decoded: FileColumnStats;
+    let bounds = match FileBounds::in_place(row) {
+        Some(bounds) => bounds,
+        None => {
+            decoded = decode(&FILE_COLUMN_STATS, row)?;
+            (&decoded).into()
+        }
     };
-    match FileBounds::in_place(row) {
-        Some(bounds) => push(bounds),
-        None => push((&decode::<FileColumnStats>(&FILE_COLUMN_STATS, row)?).into()),
-    }
+    sink.push(
+        ColumnId(bounds.column_id),
+        FileId(bounds.data_file_id),
+        bounds.min,
+        bounds.max,
+        Flags::of_counts(
+            bounds.null_count,
+            bounds.value_count,
+            Some(bounds.contains_nan),
+        ),
+    );
     Ok(())
 }

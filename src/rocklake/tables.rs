@@ -49,6 +49,7 @@ impl TableReader for Reader<'_> {
     fn read_files(&mut self, table_id: TableId, most: usize) -> Result<Option<SliceContents>> {
         let Self { streams, files, .. } = self;
         let mut contents = SliceContents::of(ALL_FILES);
+        contents.files.reserve(files.capacity());
         let has_read_all = streams.at_most(most, &DATA_FILE, table_id, |row| {
             files.add(row, &mut contents)
         })?;
@@ -86,7 +87,8 @@ impl SliceReader for Reader<'_> {
     }
 
     fn finish_slice(&mut self, slice: &FileSlice, report: &mut Report) -> Result<()> {
-        let mut comparison = Comparison::new(slice, std::mem::take(&mut self.files));
+        let next = self.files.like();
+        let mut comparison = Comparison::new(slice, std::mem::replace(&mut self.files, next));
         self.streams.each(&DATA_FILE_INDEX, slice.id, |entry| {
             comparison.add_entry(entry);
             Ok(())

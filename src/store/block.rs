@@ -58,6 +58,7 @@ impl Version {
         (take(HAS_CREATION_TIME), expires)
     }
 
+    #[inline(always)]
     fn read(input: &mut &[u8]) -> Option<Self> {
         let (seq, flags) = (input.try_get_u64().ok()?, input.try_get_u8().ok()?);
         let version = Self { seq, flags };
@@ -142,6 +143,54 @@ impl BlockCursor {
         (!self.key.is_empty()).then_some(true)
     }
 
+    /// Where the present key first differs from `limit`, if it is below it. No key reaches a limit of `None`.
+    #[inline]
+    pub fn parts_from(&self, limit: Option<&[u8]>) -> Option<usize> {
+        match limit {
+            Some(limit) => below_from(&self.key, limit),
+            None => Some(0),
+        }
+    }
+
+    /// Steps to the next row if that is a live row of a new key below `limit`, and else stays.
+    /// This is the whole of a merge for most rows, and compares only the bytes in which a key differs from the last.
+    #[inline(always)]
+    pub fn advance_below(&mut self, limit: Option<&[u8]>, parts_at: &mut usize) -> Option<()> {
+        let total = self.rows.len();
+        let mut input = self
+            .rows
+            .get(self.position..)
+            .filter(|_| self.format == 2)?;
+        let (shared, own, len) = (
+            length(&mut input)?,
+            length(&mut input)?,
+            length(&mut input)?,
+        );
+        let suffix = input.split_off(..own)?;
+        let value_start = total - input.len();
+        input.split_off(..len)?;
+        let version = Version::read(&mut input).filter(|version| !version.is_tombstone())?;
+        below_from(self.key.get(shared..)?, suffix)?;
+        if let Some(limit) = limit
+            && shared <= *parts_at
+        {
+            *parts_at = shared + below_from(suffix, limit.get(shared..)?)?;
+        }
+        if shared + own == self.key.len() {
+            // Too short for a call of memcpy to pay.
+            for (old, new) in self.key[shared..].iter_mut().zip(suffix).rev() {
+                *old = *new;
+            }
+        } else {
+            self.key.truncate(shared);
+            self.key.extend_from_slice(suffix);
+        }
+        self.value = value_start..value_start + len;
+        self.version = version;
+        self.position = total - input.len();
+        Some(())
+    }
+
     #[inline]
     pub fn key(&self) -> &[u8] {
         &self.key
@@ -164,10 +213,17 @@ impl BlockCursor {
     }
 }
 
-#[inline]
+#[inline(always)]
 fn length(input: &mut &[u8]) -> Option<usize> {
     match input.first()? {
         ..0x80 => input.split_off_first().map(|&short| short.into()),
         _ => prost::decode_length_delimiter(input).ok(),
     }
+}
+
+/// How many bytes the two share, if `low` is below `high`.
+#[inline(always)]
+fn below_from(low: &[u8], high: &[u8]) -> Option<usize> {
+    let shared = low.iter().zip(high).take_while(|(a, b)| a == b).count();
+    (low.get(shared) < high.get(shared)).then_some(shared)
 }

@@ -106,6 +106,14 @@ impl<'db> RunCursor<'db> {
         Ok(false)
     }
 
+    /// Whether every row of the block in hand is in range, and none is hidden by its sequence number.
+    #[inline]
+    pub fn is_in_plain_block(&self) -> bool {
+        self.file
+            .as_ref()
+            .is_some_and(|file| !file.at_edge && file.sst.first_seq == 0)
+    }
+
     /// The file that holds the current row.
     pub fn sst(&self) -> Option<&'db Sst> {
         self.file.as_ref().map(|file| file.sst)

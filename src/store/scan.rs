@@ -201,10 +201,31 @@ impl<'db> Scan<'db> {
     /// Visits rows until `visit` returns false. That row is then the next.
     #[inline]
     pub fn each_while(&mut self, mut visit: impl FnMut(Row) -> bool) -> Result<()> {
-        while self.peek()?.is_some_and(&mut visit) {
+        loop {
+            self.settle()?;
+            let Some((first, others)) = self.sources.split_first_mut() else {
+                return Ok(());
+            };
+            let limit = others.first().map(|source| source.current().0);
+            let mut parts_at = match first {
+                Source::Run(cursor) if cursor.is_in_plain_block() => cursor.block.parts_from(limit),
+                _ => None,
+            };
+            // The other sources need no look for as long as one run's keys stay below theirs.
+            loop {
+                let (key, value, version) = first.current();
+                if !visit(version.row(key, value)) {
+                    return Ok(());
+                }
+                let (Source::Run(cursor), Some(parts_at)) = (&mut *first, &mut parts_at) else {
+                    break;
+                };
+                if cursor.block.advance_below(limit, parts_at).is_none() {
+                    break;
+                }
+            }
             self.state = State::Consumed;
         }
-        Ok(())
     }
 
     /// The row that [`Scan::next_row`] will return.

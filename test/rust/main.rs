@@ -3,6 +3,7 @@
 use lake_builder::builder;
 
 mod checks;
+mod in_place;
 mod internal_errors;
 mod properties;
 mod random_lakes;

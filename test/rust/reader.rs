@@ -109,6 +109,18 @@ fn ours(database: &Database, range: &KeyRange) -> Rows {
     while let Some(row) = scan.next_row().unwrap() {
         rows.push((row.key.into(), row.value.into(), row.seq));
     }
+    // The quick way through a scan must give the same rows, also when it is stopped and resumed.
+    let (mut scan, mut again) = (database.scan(range.clone()).unwrap(), Rows::new());
+    while scan.peek().unwrap().is_some() {
+        let stop_at = again.len() + 37;
+        let keep = |row: rocklake_doctor::store::Row| {
+            let goes_on = again.len() < stop_at;
+            again.extend(goes_on.then(|| (row.key.to_vec(), row.value.to_vec(), row.seq)));
+            goes_on
+        };
+        scan.each_while(keep).unwrap();
+    }
+    assert!(again == rows);
     rows
 }
 

@@ -2,11 +2,13 @@
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use rocklake_doctor::catalog::{Catalog, Source};
-use rocklake_doctor::checks::{FileDepth, Finding, Options};
+use rocklake_doctor::checks::{FileDepth, Finding, Options, Outcome};
 use rocklake_doctor::rocklake;
-use rocklake_doctor::store::{Call, KeyRange, Location};
+use rocklake_doctor::store::spill::Limits;
+use rocklake_doctor::store::{Access, Call, KeyRange, Location};
 use tempfile::TempDir;
 
 use crate::builder::{Lake, Layout};
@@ -45,11 +47,25 @@ impl Written {
         paths
     }
 
+    /// Every test of the checker thus also holds it to the same answer with no memory to speak of.
     pub fn verify(&self, options: &Options) -> Vec<Finding> {
-        Call::unlimited(|call| rocklake::open_and_verify(call, &self.source, options))
-            .unwrap()
-            .1
-            .findings
+        let run = |call: &Call| Ok(rocklake::open_and_verify(call, &self.source, options)?.1);
+        // The outer call also makes room for the heap of the tests that run beside this one.
+        let (held, spilled) = Call::unlimited(|call| {
+            let limits = Limits {
+                memory_limit: Some(0),
+                temp_directory: Some(self.path("spills")),
+                ..Limits::default()
+            };
+            Ok((
+                run(call)?,
+                Call::run(Arc::default(), Access::Everything, limits, None, run)?,
+            ))
+        })
+        .unwrap();
+        assert_eq!(in_full(&spilled), in_full(&held));
+        assert!(!self.path("spills").exists());
+        held.findings
     }
 
     pub fn findings(&self) -> Vec<Finding> {
@@ -60,6 +76,29 @@ impl Written {
     pub fn rows(&self) -> BTreeMap<Vec<u8>, Vec<u8>> {
         stored_rows(&self.source)
     }
+}
+
+fn in_full(outcome: &Outcome) -> Vec<String> {
+    let mut lines = vec![format!("{} rows", outcome.rows_checked)];
+    for run in &outcome.runs {
+        lines.push(format!(
+            "{} {} {} {:?}",
+            run.check.id, run.checked, run.failed, run.skipped
+        ));
+    }
+    for finding in &outcome.findings {
+        let paths: Vec<_> = finding.paths().collect();
+        let counts = (finding.occurrences, finding.rows_affected);
+        lines.push(format!(
+            "{} {} {} {} {counts:?} {paths:?}",
+            brief(finding),
+            finding.fingerprint(),
+            finding.message,
+            finding.advice()
+        ));
+    }
+    lines.sort();
+    lines
 }
 
 pub fn stored_rows(source: &Source) -> BTreeMap<Vec<u8>, Vec<u8>> {

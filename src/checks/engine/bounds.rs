@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::model::Model;
 use super::slice::FileSlice;
 use crate::files::{Bound, Bounds, ValueKind};
-use crate::lake::{Column, ColumnId, DataFile, FileId, Flags, Lifetime, Row, RowId, TableId};
+use crate::lake::{Column, ColumnId, DataFile, FileId, Flags, Lifetime, Row, RowId, TableId, Utf8};
 
 pub struct ColumnStatistics<'a> {
     pub table: &'a FileSlice<'a>,
@@ -92,7 +92,8 @@ impl Row for ColumnBounds<'_> {
 #[derive(Default)]
 pub(super) struct BoundsBuffer {
     column_id: ColumnId,
-    text: String,
+    /// The bounds, end to end.
+    text: Vec<u8>,
     rows: Vec<BufferedBounds>,
 }
 
@@ -137,13 +138,13 @@ impl<'a> BoundsSink<'a> {
     }
 
     /// The rows of one column must come together, and are fastest in the order of their file ids.
-    #[inline]
+    #[inline(always)]
     pub fn push(
         &mut self,
         column_id: ColumnId,
         file_id: FileId,
-        min: Option<&str>,
-        max: Option<&str>,
+        min: Option<Utf8>,
+        max: Option<Utf8>,
         flags: Flags,
     ) {
         if column_id != self.buffer.column_id {
@@ -151,9 +152,9 @@ impl<'a> BoundsSink<'a> {
             self.buffer.column_id = column_id;
         }
         let text = &mut self.buffer.text;
-        let mut keep = |bound: &str| {
+        let mut keep = |bound: Utf8| {
             let start = text.len();
-            text.push_str(bound);
+            text.extend_from_slice(bound.bytes());
             start..text.len()
         };
         let row = BufferedBounds {
@@ -187,18 +188,19 @@ impl<'a> BoundsSink<'a> {
             text,
             rows,
         } = &*self.buffer;
-        if !model.has_table(table.id) || model.column_versions(table.id, *column_id).is_empty() {
+        let versions = model.column_versions(table.id, *column_id);
+        if !model.has_table(table.id) || versions.is_empty() {
             self.read
                 .ownerless_bounds
                 .extend(rows.iter().map(|row| (*column_id, row.file_id)));
             return;
         }
         let column = ColumnBounds::of(model, table.id, *column_id);
-        let is_counted = model
-            .column_versions(table.id, *column_id)
+        let is_counted = versions
             .last()
             .is_some_and(Column::is_filtered_by_statistics);
-        let text_of = |range: &Option<Range<usize>>| range.clone().map(|range| &text[range]);
+        let text = std::str::from_utf8(text).unwrap_or_default();
+        let text_of = |range: &Option<Range<usize>>| text.get(range.clone()?);
         let mut files = Vec::with_capacity(rows.len());
         let mut expected = 0;
         for row in rows {

@@ -50,6 +50,7 @@ pub fn run(
     let scope = Scope {
         options,
         dialect: source.dialect(),
+        memory: Some(call.memory()),
         model: Some(&model),
         only,
         unreadable_tables,
@@ -128,6 +129,7 @@ pub fn run_without_rows(
     let scope = Scope {
         options,
         dialect,
+        memory: None,
         model: None,
         only: None,
         unreadable_tables: Default::default(),

@@ -15,6 +15,7 @@ use super::options::Options;
 use super::sighting::{FILES_MARK, Sighting};
 use super::tally::Tally;
 use crate::lake::{Lifetime, RowId, SnapshotId, TableChange, TableId};
+use crate::store::spill::Memory;
 use crate::text::counted;
 
 const MOST_GATHERED_PATHS: usize = 1000;
@@ -23,6 +24,8 @@ const MOST_GATHERED_PATHS: usize = 1000;
 pub(super) struct Scope<'a> {
     pub options: &'a Options,
     pub dialect: &'a dyn Dialect,
+    /// `None` if no row could be read.
+    pub memory: Option<&'a Memory>,
     /// `None` if no row could be read.
     pub model: Option<&'a Model>,
     /// The one snapshot that was asked for.
@@ -141,6 +144,9 @@ impl<'a> Report<'a> {
 
     pub fn add(&mut self, finding: Finding) {
         if !self.is_on(finding.check) || self.is_echo_or_unselected(&finding) {
+            return;
+        }
+        if self.scope.memory.is_some_and(|memory| !memory.has_room()) {
             return;
         }
         let Some(mut finding) = self.within_retained(finding) else {

@@ -59,7 +59,7 @@ impl FileStats {
                 }
                 let bound;
                 (bound, rest) = rest.split_at(length as usize);
-                Some(bound)
+                Some(bound.into())
             };
             for (row, &flags) in rows.iter().zip(flags) {
                 let (min, max) = (take(row.min_length), take(row.max_length));

@@ -9,6 +9,8 @@ const NO_LIMIT: u64 = 1 << 48;
 const LOWEST_CEILING: u64 = 64 * MIB;
 /// Each thread holds read-ahead buffers and a part of a table.
 const MEMORY_PER_THREAD: u64 = 16 * MIB;
+/// DuckDB needs this much of the limit to run the query itself.
+const LEFT_TO_DUCKDB: u64 = 2 * MIB;
 const MOST_THREADS: usize = 32;
 
 /// The default limits nothing, and is for use outside DuckDB.
@@ -41,7 +43,9 @@ impl Limits {
     /// The memory that a call plans for.
     pub(super) fn budget(&self) -> u64 {
         let limit = self.memory_limit.unwrap_or(NO_LIMIT);
-        limit.min(self.ceiling() / 3 * 2)
+        limit
+            .saturating_sub(LEFT_TO_DUCKDB)
+            .min(self.ceiling() / 3 * 2)
     }
 
     /// The heap at which a call fails. It is half again the limit, since the heap counts room that lists have not yet used.

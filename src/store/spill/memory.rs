@@ -114,12 +114,17 @@ impl Memory {
         Ok(())
     }
 
+    /// For work that cannot fail. If this is false it must keep nothing more, and the call's next check fails.
+    pub fn has_room(&self) -> bool {
+        self.check().map_err(|error| self.fail_later(error)).is_ok()
+    }
+
     fn does_not_fit(&self) -> Error {
         let limits = &self.0.limits;
         if heap::is_exhausted() || limits.is_bound_by_process() {
             return Error::out_of_memory();
         }
-        let limit = limits.budget() / MIB;
+        let limit = limits.memory_limit.unwrap_or(0).div_ceil(MIB);
         let way_out = if self.can_spill() {
             "and what it holds cannot go to temp_directory. Raise the limit"
         } else {
