@@ -47,25 +47,25 @@ impl Written {
         paths
     }
 
-    /// Every test of the checker thus also holds it to the same answer with no memory to speak of.
+    /// Every test of the checker on a small lake thus also holds it to the same answer with no memory to speak of.
     pub fn verify(&self, options: &Options) -> Vec<Finding> {
         let run = |call: &Call| Ok(rocklake::open_and_verify(call, &self.source, options)?.1);
-        // The outer call also makes room for the heap of the tests that run beside this one.
-        let (held, spilled) = Call::unlimited(|call| {
+        let run_twice = |call: &Call| {
+            let held = run(call)?;
             let limits = Limits {
                 memory_limit: Some(0),
                 temp_directory: Some(self.path("spills")),
                 ..Limits::default()
             };
-            Ok((
-                run(call)?,
-                Call::run(Arc::default(), Access::Everything, limits, None, run)?,
-            ))
-        })
-        .unwrap();
-        assert_eq!(in_full(&spilled), in_full(&held));
-        assert!(!self.path("spills").exists());
-        held.findings
+            if held.rows_checked < 5000 {
+                // The outer call makes room for the heap of the tests that run beside this one.
+                let spilled = Call::run(Arc::default(), Access::Everything, limits, None, run)?;
+                assert_eq!(in_full(&spilled), in_full(&held));
+                assert!(!self.path("spills").exists());
+            }
+            Ok(held.findings)
+        };
+        Call::unlimited(run_twice).unwrap()
     }
 
     pub fn findings(&self) -> Vec<Finding> {

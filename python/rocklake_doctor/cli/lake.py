@@ -26,6 +26,7 @@ class Lake:
 
     source: dict[str, Any]
     wants_json: bool
+    settings: dict[str, str]
 
     def rows(self, function: str, *positional: str, **named: Any) -> list[Row]:
         """An argument that is None or an empty tuple is left out."""
@@ -34,7 +35,7 @@ class Lake:
         arguments = ", ".join(["?"] * len(positional) + [f"{name} := ?" for name in given])
         query = f"SELECT to_json(result) FROM {function}({arguments}) AS result"
         try:
-            with connect(config={"autoinstall_known_extensions": False}) as connection:
+            with connect(config={"autoinstall_known_extensions": False, **self.settings}) as connection:
                 # The extension draws its own bar.
                 connection.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
                 found = connection.execute(query, [*positional, *values]).fetchall()
@@ -98,6 +99,8 @@ LAKE_OPTIONS = several(
     click.option("--s3-path-style", is_flag=True, envvar="ROCKLAKE_S3_PATH_STYLE", help="Put the bucket in the path."),
     click.option("--storage-option", multiple=True, callback=parse_settings, metavar="NAME=VALUE", help="Repeatable."),
     click.option("--timeout-ms", type=click.IntRange(min=0), help="A limit for the whole call."),
+    click.option("--memory-limit", metavar="SIZE", help="Such as 512MiB. What does not fit goes to --temp-directory."),
+    click.option("--temp-directory", metavar="PATH", help="For spills. The default is .tmp."),
     click.option("--format", "output_format", type=click.Choice(["text", "json"], case_sensitive=False)),
     click.option("--json", "wants_json", is_flag=True, help="The same as --format json."),
 )
@@ -116,6 +119,7 @@ def takes_lake(command: Command) -> Command:
         names = ("catalog", "data_root", "metadata_schema", "encryption_key", "timeout_ms")
         source = {name: options.pop(name) for name in names} | {"storage_options": storage or None}
         asks_for_json = [options.pop("wants_json"), options.pop("output_format") == "json"]
-        command(Lake(source, any(asks_for_json)), **options)
+        settings = {name: value for name in ("memory_limit", "temp_directory") if (value := options.pop(name))}
+        command(Lake(source, any(asks_for_json), settings), **options)
 
     return LAKE_OPTIONS(run)

@@ -63,7 +63,8 @@ impl<T: Serialize + DeserializeOwned> Sequence<T> {
     }
 
     pub fn is_block_full(&self) -> bool {
-        self.open.len() >= self.block_bytes
+        // Under a limit of next to nothing, the blocks grow all the same, so that their number stays small.
+        self.open.len() >= self.block_bytes.max(self.blocks.len().min(LARGEST_BLOCK))
     }
 
     pub fn end_block(&mut self) {

@@ -12,6 +12,7 @@ use super::{Memory, Sequence};
 /// Each part that is being merged holds one block in memory.
 const MOST_PARTS: usize = 192;
 const MERGED_AT_ONCE: usize = 32;
+const LEAST_IN_LATE_PART: usize = 4096;
 
 pub trait Record: Clone + Serialize + DeserializeOwned {
     fn order(&self, other: &Self) -> Ordering;
@@ -55,7 +56,10 @@ impl<T: Record> RunWriter<T> {
         self.used += size_of::<T>() + record.heap_bytes();
         self.unsorted.push(record);
         self.run.count += 1;
-        if self.used > self.room {
+        // Under a limit of next to nothing, the parts grow all the same, so that their number stays small.
+        if self.used > self.room
+            && self.unsorted.len() >= self.run.parts.len().min(LEAST_IN_LATE_PART)
+        {
             self.pack();
         }
     }
