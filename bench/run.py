@@ -11,6 +11,7 @@ from functools import cache, partial
 from pathlib import Path
 
 import memory
+import repairs
 from measure import CACHE, ROOT, Bench, Cost, Lake, literal, run
 from scorecard import Scorecard, verify_query
 
@@ -217,6 +218,9 @@ PARTS: dict[str, Callable[[Targets], None]] = {
     "limited-plain": memory.limited_plain,
     "hundredfold": memory.hundredfold,
     "earlier": memory.earlier_release,
+    "repair-s3": repairs.on_s3,
+    "repair-lost": repairs.lost_files,
+    "repair-large": repairs.large,
 }
 
 

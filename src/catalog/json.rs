@@ -6,7 +6,7 @@ use super::{Decoded, Entity, Form, KeyPart, system};
 
 pub const REDACTED: &str = "<redacted>";
 /// The members of a repair's audit entry that hold whole stored values.
-const ROW_IMAGES: [&str; 2] = ["before_image", "after_image"];
+const ROW_IMAGES: [&str; 3] = ["before_image", "after_image", "packed_steps"];
 
 /// Whether the raw value under `key` may hold a credential. A damaged key counts by its tag.
 pub fn is_sensitive(key: &[u8]) -> bool {

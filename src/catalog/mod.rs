@@ -22,4 +22,4 @@ pub use json::{REDACTED, decoded_json, is_sensitive};
 pub use key_text::{Selector, key_text};
 pub use message::{Field, Fields, LARGEST_ID};
 pub use open::{Catalog, Opening, Source};
-pub use value::{Decoded, counter_value, enveloped, payload, version_value};
+pub use value::{Decoded, check_json, counter_value, enveloped, payload, version_value};

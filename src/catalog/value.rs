@@ -1,5 +1,7 @@
 //! The envelope around RockLake's values, and the forms inside it.
 
+use serde::de::{DeserializeOwned, IgnoredAny};
+
 use super::{Entity, Fields, Form};
 
 /// Encoding version 1, then the magic.
@@ -48,6 +50,18 @@ fn number<const N: usize>(value: &[u8]) -> Result<[u8; N], String> {
         .ok_or_else(|| format!("the number has {} of its {N} bytes", bytes.len()))
 }
 
+fn json<T: DeserializeOwned>(value: &[u8]) -> Result<T, String> {
+    serde_json::from_slice(payload(value)?)
+        .map_err(|cause| format!("the JSON does not parse: {cause}"))
+}
+
+/// Keeps none of it, since an audit entry takes ten times its size once it is decoded.
+pub fn check_json(value: &[u8]) -> Result<(), String> {
+    // Passing over a string does not look at its bytes.
+    str::from_utf8(payload(value)?).map_err(|_| "the JSON does not parse: it is not UTF-8")?;
+    json::<IgnoredAny>(value).map(drop)
+}
+
 impl Form {
     /// The `encoding` column.
     pub fn name(self) -> &'static str {
@@ -72,9 +86,7 @@ impl Entity {
                 .map_err(|cause| cause.to_string()),
             Form::Counter(_) => Ok(Decoded::Number(u64::from_be_bytes(number(value)?))),
             Form::Version => Ok(Decoded::Number(u32::from_be_bytes(number(value)?).into())),
-            Form::Json => serde_json::from_slice(payload(value)?)
-                .map(Decoded::Json)
-                .map_err(|cause| format!("the JSON does not parse: {cause}")),
+            Form::Json => json(value).map(Decoded::Json),
             Form::BareText => String::from_utf8(value.to_vec())
                 .map(Decoded::Text)
                 .map_err(|_| "the text is not UTF-8".into()),

@@ -3,7 +3,7 @@
 use chrono::{DateTime, Utc};
 use serde_json::{Value, json};
 
-use super::repair::describe;
+use super::repair::{key_of, values_of};
 use super::source::{self, CATALOG, CHECKPOINT, LAKE, Opened, STORAGE};
 use crate::catalog::system::{EXCISION, Excision};
 use crate::catalog::{Fields, Stored, key_text, parse_time};
@@ -47,7 +47,8 @@ struct Line<'a> {
     author: Option<String>,
     snapshot_id: Option<u64>,
     keys_changed: Option<u64>,
-    details: Option<Value>,
+    /// JSON.
+    details: Option<String>,
     record: Option<&'a Record>,
     error: Option<String>,
 }
@@ -68,7 +69,10 @@ fn run(request: &Request, rows: &mut Rows) -> Result<()> {
         .chain(excisions.map(of_excision))
         .collect();
     lines.sort_by_key(|line| line.seq);
-    lines.into_iter().try_for_each(|line| {
+    let wants_details = rows.wants("details");
+    lines.into_iter().try_for_each(|mut line| {
+        request.call.check()?;
+        line.add_steps(wants_details);
         let record = line.record;
         let undo = record.and_then(|record| audit::undo_of(&entries, &record.repair_id));
         rows.push(cells![
@@ -111,7 +115,7 @@ fn of_entry(stored: &StoredEntry) -> Line<'_> {
         }
         Content::Foreign(entry) => {
             line.add_entry(entry);
-            line.details = Some(json!(entry.changes));
+            line.details = Some(json!(entry.changes).to_string());
         }
         Content::Unreadable(problem) => line.error = Some(problem.clone()),
     }
@@ -131,10 +135,25 @@ impl<'a> Line<'a> {
             None => "repair",
         };
         self.record = Some(record);
-        match record.steps() {
-            Ok(steps) => {
-                self.keys_changed = Some(steps.len() as u64);
-                self.details = Some(steps.iter().map(step_json).collect());
+    }
+
+    /// As JSON, the steps of a large repair take a hundred megabytes.
+    fn add_steps(&mut self, wants_details: bool) {
+        let Some(record) = self.record else {
+            return;
+        };
+        let (mut count, mut details) = (0, String::from("["));
+        let outcome = record.each_step(|step| {
+            if wants_details {
+                details += if count == 0 { "" } else { "," };
+                details += &step_json(&step).to_string();
+            }
+            count += 1;
+        });
+        match outcome {
+            Ok(()) => {
+                self.keys_changed = Some(count);
+                self.details = Some(details + "]");
             }
             Err(error) => self.error = Some(error.to_string()),
         }
@@ -142,12 +161,12 @@ impl<'a> Line<'a> {
 }
 
 fn step_json(step: &Step) -> Value {
-    let (key, before, after) = describe(step);
+    let (before, after) = values_of(step);
     json!({
         "repair": step.origin.repair,
         "action": step.origin.action,
         "check_id": step.origin.check_id,
-        "key": key,
+        "key": key_of(step),
         "before": before,
         "after": after,
         "reason": step.origin.reason,
@@ -170,7 +189,7 @@ fn of_excision(row: &OwnedRow) -> Line<'_> {
                 .and_then(DateTime::from_timestamp_millis),
             snapshot_id: Some(record.before_snapshot),
             keys_changed: Some(record.keys_deleted),
-            details: Some(record.to_json().into()),
+            details: Some(Value::from(record.to_json()).to_string()),
             author: Some(record.operator),
             ..line
         },

@@ -1,5 +1,7 @@
 //! `rocklake_repair` and `rocklake_undo_repair`, and the rows in which every change to a catalog is shown.
 
+use std::cell::LazyCell;
+
 use serde_json::{Value, json};
 
 use super::findings::FILE_DEPTHS;
@@ -8,7 +10,7 @@ use crate::catalog::{classify, decoded_json, key_text};
 use crate::checks::engine::Input;
 use crate::checks::{FileDepth, Group};
 use crate::duck::Type::{Int, Json, Text};
-use crate::duck::{Arguments, Column, Columns, Function, Kind, Parameter, Request, Rows, cells};
+use crate::duck::{Arguments, Cell, Column, Columns, Function, Kind, Parameter, Request, Rows};
 use crate::error::{Error, Result};
 use crate::repair::{self, Report, Step};
 use crate::verify::registry;
@@ -153,54 +155,59 @@ fn paths(arguments: &Arguments, parameter: &str) -> Result<Vec<String>> {
 }
 
 pub(super) fn emit(report: &Report, rows: &mut Rows) -> Result<()> {
-    report
-        .steps
-        .iter()
-        .enumerate()
-        .try_for_each(|(position, step)| {
-            let ((key, before, after), origin) = (describe(step), &step.origin);
-            rows.push(cells![
-                format!("R{:03}", position + 1),
-                origin.repair.as_ref(),
-                origin.action.as_ref(),
-                origin.check_id.as_ref(),
-                key,
-                before,
-                after,
-                &origin.reason,
-                step.risk(),
-                step.status.name(),
-                &report.plan_id,
-                report.repair_id.as_ref(),
-                step.advice.as_ref(),
-                report.errors_before,
-                report.errors_after,
-                step.sql.as_ref(),
-            ])
-        })
+    for (position, step) in report.steps.iter().enumerate() {
+        let origin = &step.origin;
+        let values = LazyCell::new(|| values_of(step));
+        rows.push_with(|column| match column {
+            "code" => format!("R{:03}", position + 1).into(),
+            "repair" => origin.repair.as_ref().into(),
+            "action" => origin.action.as_ref().into(),
+            "check_id" => origin.check_id.as_ref().into(),
+            "key" => key_of(step).into(),
+            "before" => values.0.as_ref().into(),
+            "after" => values.1.as_ref().into(),
+            "reason" => origin.reason.as_str().into(),
+            "risk" => step.risk().into(),
+            "status" => step.status.name().into(),
+            "plan_id" => report.plan_id.as_str().into(),
+            "repair_id" => report.repair_id.as_ref().into(),
+            "advice" => step.advice.as_ref().into(),
+            "errors_before" => report.errors_before.into(),
+            "errors_after" => report.errors_after.into(),
+            "sql" => step.sql.as_ref().into(),
+            _ => Cell::Unknown,
+        })?;
+    }
+    Ok(())
 }
 
-/// The step's key, and its value before and after with secrets redacted.
-pub(super) fn describe(step: &Step) -> (Option<String>, Option<Value>, Option<Value>) {
+pub(super) fn key_of(step: &Step) -> Option<String> {
+    match &step.key {
+        Some(key) => Some(key_text(key)),
+        None => step.object.clone(),
+    }
+}
+
+/// The value before and after the step, with secrets redacted.
+pub(super) fn values_of(step: &Step) -> (Option<Value>, Option<Value>) {
     let of_plain_lake = |image: &Option<Vec<u8>>| image.as_deref().and_then(repair::plain::shown);
     let Some(key) = &step.key else {
         let (before, after) = (of_plain_lake(&step.before), of_plain_lake(&step.after));
         if before.is_some() || after.is_some() {
-            return (step.object.clone(), before, after);
+            return (before, after);
         }
         let file = |sealing: &str| {
             step.object
                 .as_ref()
                 .map(|_| json!({"wal_file": sealing, "rows": 0}))
         };
-        return (step.object.clone(), file("plaintext"), file("encrypted"));
+        return (file("plaintext"), file("encrypted"));
     };
     let show = |value: &Vec<u8>| match classify(key).map(|entity| (entity, entity.decode(value))) {
         Some((entity, Ok(decoded))) => decoded_json(entity, key, &decoded, false),
         _ => json!({"undecodable_bytes": value.len()}),
     };
     (
-        Some(key_text(key)),
         step.before.as_ref().map(show),
         step.after.as_ref().map(show),
     )

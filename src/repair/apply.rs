@@ -5,9 +5,9 @@ use std::collections::HashSet;
 use super::fixes::new_files::NewFiles;
 use super::plan::{Plan, plan_with, read_and_plan};
 use super::plan_id::plan_id;
-use super::protocol::{self, Decision};
+use super::protocol::{self, Decision, not_verified};
 use super::request::Request;
-use super::step::{Origin, Report, Status, Step};
+use super::step::{Report, Step};
 use super::{audit, unlock};
 use crate::catalog::entities::{DATA_FILE, DataFile};
 use crate::catalog::{Source, Stored};
@@ -35,7 +35,7 @@ pub fn repair(call: &Call, source: &Source, request: &Request) -> Result<Report>
         _ => return Ok(dry_run(plan)),
     };
 
-    protocol::refuse_if_busy(&catalog, request.watch)?;
+    protocol::refuse_if_busy(&catalog, plan.opened, request.watch)?;
     protocol::begin_writing(&catalog)?;
     // Before the writer is taken, so that a data root that cannot be written fences no server.
     files
@@ -46,34 +46,32 @@ pub fn repair(call: &Call, source: &Source, request: &Request) -> Result<Report>
     refused_files.retain(Step::is_about_named_file);
     let mut unlocked = plan.proposed;
     unlocked.retain(|step| step.object.is_some());
-    let written = protocol::write(&catalog, None, || {
+    unlocked.shrink_to_fit();
+    let written = protocol::write(catalog, None, || {
         plan_again(call, source, request, unlocked, &mut files)
     })?;
-    let mut report = Report {
-        plan_id: plan_id(&written.steps),
-        steps: written.steps,
-        repair_id: Some(written.repair_id),
-        errors_before: Some(plan.errors),
-        errors_after: None,
-    };
     // The files that were named have been dealt with.
     let afterwards = Request {
         register_files: Vec::new(),
         retire_files: Vec::new(),
         ..request.clone()
     };
-    report.steps.extend(refused_files);
+    let (mut rest, mut errors_after) = (refused_files, None);
     match read_and_plan(call, source, &afterwards) {
         Ok(after) => {
             let advice =
                 "This follows from the repair that was just applied. Run the repair again.";
             let further = after.proposed.into_iter().map(|step| step.skipped(advice));
-            report.steps.extend(further.chain(after.left));
-            report.errors_after = Some(after.errors);
+            rest.extend(further.chain(after.left));
+            errors_after = Some(after.errors);
         }
-        Err(error) => report.steps.push(not_verified(&error)),
+        Err(error) => rest.push(not_verified(&error)),
     }
-    Ok(report)
+    Ok(Report {
+        errors_before: Some(plan.errors),
+        errors_after,
+        ..protocol::report(written, rest)?
+    })
 }
 
 /// The data files of a repair. Until the rows are written, nothing reads them.
@@ -126,8 +124,8 @@ fn plan_again(
     if let Some(obstacle) = plan.obstacle {
         return Err(obstacle);
     }
-    let mut steps = unlocked;
-    steps.extend(plan.proposed);
+    let mut steps = plan.proposed;
+    steps.splice(0..0, unlocked);
     if let Some(wanted) = &request.plan_id
         && *wanted != plan_id(&steps)
     {
@@ -150,18 +148,4 @@ pub(super) fn plan_changed(wanted: &str) -> Error {
     Error::Refused(format!(
         "the plan is no longer {wanted:?}: the catalog or the arguments have changed. Run the dry run again, and review its plan."
     ))
-}
-
-/// The write has happened, so a failure after it must not hide it.
-pub(super) fn not_verified(error: &Error) -> Step {
-    let origin = Origin {
-        reason: format!("The steps were applied, but the check after them failed: {error}"),
-        ..Origin::default()
-    };
-    Step::left(
-        Status::Manual,
-        origin,
-        None,
-        "Run rocklake_verify().".into(),
-    )
 }

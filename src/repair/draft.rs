@@ -1,33 +1,16 @@
 //! The catalog as it will be once the plan is applied.
 
-use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use super::pages::{Pages, keys_with};
 use super::step::{Origin, Step};
-use crate::catalog::entities::{
-    COLUMN, DATA_FILE, DeleteFile, FILE_COLUMN_STATS, FILE_PARTITION_VALUE, FILE_VARIANT_STATS,
-    SNAPSHOT, SNAPSHOT_CHANGES, TABLE_COLUMN_STATS,
-};
-use crate::catalog::system::{AUDIT, DATA_FILE_INDEX, INLINED_DELETE, INLINED_INSERT};
+use super::table_files::TableFiles;
+use crate::catalog::entities::{DATA_FILE, DataFile, DeleteFile};
+use crate::catalog::system::{DATA_FILE_INDEX, INLINED_INSERT};
 use crate::catalog::{Catalog, Entity, Stored, classify, counter_value, key_text};
-use crate::error::Error;
+use crate::error::{Error, Result};
 use crate::lake::{FileId, TableId};
-use crate::store::KeyRange;
-
-/// Entities that are too large to read whole. Their rows are read one table or snapshot at a time.
-static LARGE: [&Entity; 11] = [
-    &SNAPSHOT,
-    &SNAPSHOT_CHANGES,
-    &COLUMN,
-    &DATA_FILE,
-    &DATA_FILE_INDEX,
-    &TABLE_COLUMN_STATS,
-    &FILE_COLUMN_STATS,
-    &FILE_VARIANT_STATS,
-    &FILE_PARTITION_VALUE,
-    &INLINED_INSERT,
-    &INLINED_DELETE,
-];
 
 /// Why a fix was not added.
 pub enum Stop {
@@ -57,25 +40,28 @@ struct Write {
 
 pub(super) struct Draft<'a> {
     pub catalog: &'a Catalog,
-    stored: BTreeMap<Vec<u8>, Vec<u8>>,
-    /// The prefixes whose rows are in `stored`.
-    loaded: HashSet<Vec<u8>>,
+    stored: Pages<'a>,
     writes: BTreeMap<Vec<u8>, Write>,
     /// Of the fix in hand.
     origin: Arc<Origin>,
     /// What the fix in hand replaced in `writes`, so that it can be taken back whole.
     replaced: Vec<(Vec<u8>, Option<Write>)>,
+    /// Of the table that was last asked for.
+    files: Option<TableFiles>,
+    /// Those whose row or index entry has changed since `files` was last asked for.
+    changed_files: BTreeSet<FileId>,
 }
 
 impl<'a> Draft<'a> {
     pub fn new(catalog: &'a Catalog) -> Self {
         Self {
             catalog,
-            stored: BTreeMap::new(),
-            loaded: HashSet::new(),
+            stored: Pages::new(catalog),
             writes: BTreeMap::new(),
             origin: Arc::default(),
             replaced: Vec::new(),
+            files: None,
+            changed_files: BTreeSet::new(),
         }
     }
 
@@ -90,6 +76,7 @@ impl<'a> Draft<'a> {
         let replaced = std::mem::take(&mut self.replaced);
         if outcome.is_err() {
             for (key, earlier) in replaced.into_iter().rev() {
+                self.note_change(&key);
                 match earlier {
                     Some(write) => self.writes.insert(key, write),
                     None => self.writes.remove(&key),
@@ -106,10 +93,10 @@ impl<'a> Draft<'a> {
     /// The writes that change something, in the order in which they were planned.
     pub fn into_steps(mut self) -> Vec<Step> {
         let mut writes = Vec::from_iter(self.writes);
-        writes.sort_by_key(|(_, write)| write.order);
-        let mut steps = Vec::new();
+        writes.sort_unstable_by_key(|(_, write)| write.order);
+        let mut steps = Vec::with_capacity(writes.len());
         for (key, write) in writes {
-            let before = self.stored.remove(&key);
+            let before = self.stored.rows.remove(&key);
             if before != write.after {
                 steps.push(Step {
                     key: Some(key),
@@ -125,23 +112,22 @@ impl<'a> Draft<'a> {
 
 /// Reading.
 impl Draft<'_> {
-    /// Reads the neighbours of a key too, since a fix touches many rows of one table.
-    fn load(&mut self, prefix: &[u8]) -> Planned {
-        let page = page_of(prefix);
-        if self.loaded.insert(page.into()) {
-            let mut scan = self.catalog.database.scan(KeyRange::prefix(page))?;
-            while let Some(row) = scan.next_row()? {
-                self.stored.insert(row.key.into(), row.value.into());
-            }
-        }
-        Ok(())
+    /// The fixes will come to these tables, mostly in the order of their ids. All will need the rows of `at_once`.
+    pub fn expect(&mut self, tables: BTreeSet<TableId>, at_once: &[&Entity]) -> Result<()> {
+        self.stored.expect(tables, at_once)
+    }
+
+    /// No further fix is expected to read the table.
+    pub fn leave(&mut self, table_id: TableId) {
+        self.stored
+            .release(table_id, |key| self.writes.contains_key(key));
     }
 
     pub fn get(&mut self, key: &[u8]) -> Planned<Option<&[u8]>> {
-        self.load(key)?;
+        self.stored.load(key)?;
         Ok(match self.writes.get(key) {
             Some(write) => write.after.as_deref(),
-            None => self.stored.get(key).map(Vec::as_slice),
+            None => self.stored.rows.get(key).map(Vec::as_slice),
         })
     }
 
@@ -167,8 +153,8 @@ impl Draft<'_> {
     /// Those of removed rows are among them.
     pub fn keys(&mut self, entity: &Entity, leading_ids: &[u64]) -> Planned<BTreeSet<Vec<u8>>> {
         let prefix = entity.key(leading_ids);
-        self.load(&prefix)?;
-        let keys = keys_with(&self.stored, &prefix).chain(keys_with(&self.writes, &prefix));
+        self.stored.load(&prefix)?;
+        let keys = keys_with(&self.stored.rows, &prefix).chain(keys_with(&self.writes, &prefix));
         Ok(keys.filter(|key| entity.matches(key)).cloned().collect())
     }
 
@@ -208,10 +194,94 @@ impl Draft<'_> {
     }
 }
 
+/// A table's data files.
+impl Draft<'_> {
+    /// Asking again for the same table costs only what has changed since.
+    pub fn files_of(&mut self, table_id: TableId) -> Planned<&TableFiles> {
+        let kept = self.files.take().filter(|files| files.table_id == table_id);
+        let files = match self.brought_up_to_date(kept)? {
+            Some(files) => files,
+            None => self.read_files(table_id)?,
+        };
+        Ok(self.files.insert(files))
+    }
+
+    /// The table's index entries that have no row. RockLake serves their files all the same.
+    pub fn entries_without_rows(&mut self, table_id: TableId) -> Planned<Vec<DataFile>> {
+        let mut entries = Vec::new();
+        for key in self.keys(&DATA_FILE_INDEX, &[table_id.0])? {
+            if let Some(value) = self.get(&key)?
+                && let Ok(entry) = DataFile::from_value(value)
+                && DATA_FILE_INDEX.key_of(&entry) == key
+                && self.get(&entry.key())?.is_none()
+            {
+                entries.push(entry);
+            }
+        }
+        Ok(entries)
+    }
+
+    fn read_files(&mut self, table_id: TableId) -> Planned<TableFiles> {
+        let inlined = self.of_table(table_id)?;
+        let mut files = TableFiles::new(table_id, &inlined, self.entries_without_rows(table_id)?);
+        for (key, file) in self.entries(&[table_id.0])? {
+            if let Some([_, id]) = DATA_FILE.ids(&key) {
+                files.put(FileId(id), file);
+            }
+        }
+        Ok(files)
+    }
+
+    /// `None` if a changed file has no row, which can leave an index entry without one.
+    fn brought_up_to_date(&mut self, files: Option<TableFiles>) -> Planned<Option<TableFiles>> {
+        let changed = std::mem::take(&mut self.changed_files);
+        let Some(mut files) = files else {
+            return Ok(None);
+        };
+        for id in changed {
+            match self.row(&DATA_FILE.key(&[files.table_id.0, id.0]))? {
+                Some(file) => files.put(id, file),
+                None => return Ok(None),
+            }
+        }
+        Ok(Some(files))
+    }
+
+    fn note_change(&mut self, key: &[u8]) {
+        let Some(table_id) = self.files.as_ref().map(|files| files.table_id.0) else {
+            return;
+        };
+        let of_index = || {
+            DATA_FILE_INDEX
+                .ids(key)
+                .map(|[table, _, file]| [table, file])
+        };
+        match (
+            DATA_FILE.ids(key).or_else(of_index),
+            INLINED_INSERT.ids(key),
+        ) {
+            (Some([table, file]), _) if table == table_id => {
+                self.changed_files.insert(FileId(file));
+            }
+            (_, Some([table, _, _])) if table == table_id => self.files = None,
+            _ => {}
+        }
+    }
+}
+
 /// Writing. Every value keeps the protobuf fields that this release does not know.
 impl Draft<'_> {
     pub fn put(&mut self, row: &impl Stored) -> Planned {
         self.put_value(row.key(), row.to_value())
+    }
+
+    /// A row that stays as it is then counts for nothing, among the keys that one repair may write.
+    pub fn put_if_changed(&mut self, row: &impl Stored) -> Planned {
+        let (key, value) = (row.key(), row.to_value());
+        if self.get(&key)? == Some(&value) {
+            return Ok(());
+        }
+        self.put_value(key, value)
     }
 
     pub fn put_value(&mut self, key: Vec<u8>, mut value: Vec<u8>) -> Planned {
@@ -254,7 +324,8 @@ impl Draft<'_> {
     }
 
     fn set(&mut self, key: Vec<u8>, after: Option<Vec<u8>>) -> Planned {
-        self.load(&key)?;
+        self.stored.load(&key)?;
+        self.note_change(&key);
         // A key is one step, under the first reason to write it.
         let (origin, order) = match self.writes.get(&key) {
             Some(first) => (first.origin.clone(), first.order),
@@ -269,25 +340,4 @@ impl Draft<'_> {
         self.replaced.push((key, earlier));
         Ok(())
     }
-}
-
-/// The start of a key that says which rows are read along with it.
-fn page_of(key: &[u8]) -> &[u8] {
-    const TAG_BYTES: usize = 1;
-    let is_system_key = key.starts_with(&AUDIT.prefix[..TAG_BYTES]);
-    let length = match LARGE.iter().find(|entity| key.starts_with(entity.prefix)) {
-        Some(entity) => entity.prefix.len() + size_of::<u64>(),
-        // Their neighbours are the audit entries, which hold whole earlier repairs.
-        None if is_system_key => key.len(),
-        None => TAG_BYTES,
-    };
-    &key[..length.min(key.len())]
-}
-
-fn keys_with<'m, V>(
-    map: &'m BTreeMap<Vec<u8>, V>,
-    prefix: &'m [u8],
-) -> impl Iterator<Item = &'m Vec<u8>> {
-    let from_prefix = map.range(prefix.to_vec()..).map(|(key, _)| key);
-    from_prefix.take_while(move |key| key.starts_with(prefix))
 }

@@ -29,6 +29,7 @@ pub(super) fn as_lake<T>(
         draft.catalog.call(),
         context.history.clone(),
         context.listed(),
+        &context.footers,
     );
     let mut keyed = Keyed {
         draft,

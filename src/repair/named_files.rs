@@ -1,6 +1,6 @@
 //! `register_files` and `retire_files`: the operator decides what storage cannot.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use super::fixes::Context;
 use super::fixes::lost_commit::LostCommit;
@@ -55,14 +55,33 @@ pub(super) fn decisions<'a>(
     for typed in &request.retire_files {
         decider.retire(typed)?;
     }
+    let losses = losses_by_file(outcome);
     let mut tasks = BTreeMap::new();
     for (subject, decision) in decider.decided {
-        tasks.insert(subject, decision.into_task(subject, outcome));
+        tasks.insert(subject, decision.into_task(subject, outcome, &losses));
     }
     Ok(Decisions {
         tasks,
         left: decider.left,
     })
+}
+
+/// The positions of the findings of lost commits, by the names of their files.
+type Losses<'a> = HashMap<&'a str, Vec<usize>>;
+
+fn losses_by_file(outcome: &Outcome) -> Losses<'_> {
+    let mut losses = Losses::new();
+    for (position, finding) in outcome.findings.iter().enumerate() {
+        if finding.lost_part.is_some() {
+            for path in finding.paths() {
+                losses
+                    .entry(paths::file_name(path))
+                    .or_default()
+                    .push(position);
+            }
+        }
+    }
+    losses
 }
 
 /// The files of one subject, by their resolved paths.
@@ -74,10 +93,17 @@ struct Decision {
 }
 
 impl Decision {
-    fn into_task<'a>(mut self, (table_id, snapshot): Subject, outcome: &'a Outcome) -> Task<'a> {
+    fn into_task<'a>(
+        mut self,
+        (table_id, snapshot): Subject,
+        outcome: &'a Outcome,
+        losses: &Losses,
+    ) -> Task<'a> {
         let named = self.registered.iter().chain(&self.retired);
         let names: HashSet<_> = named.map(|path| paths::file_name(path)).collect();
-        let mut mends = Vec::from_iter(&outcome.findings);
+        let involved = names.iter().filter_map(|name| losses.get(name)).flatten();
+        let involved: BTreeSet<_> = involved.copied().collect();
+        let mut mends: Vec<_> = involved.iter().map(|&at| &outcome.findings[at]).collect();
         mends.retain(|finding| {
             finding.table_id == Some(table_id)
                 && !finding.is_past()
@@ -151,6 +177,8 @@ struct Decider<'a> {
     /// The lost commit that has a file of this name among its candidates, with the file's path.
     candidates: HashMap<&'a str, (Subject, &'a str)>,
     directories: Option<TableDirectories>,
+    /// The listed files that have the name of a named one.
+    namesakes: HashMap<&'a str, Vec<&'a Object>>,
     decided: BTreeMap<Subject, Decision>,
     /// The parameter that has named each resolved path.
     seen: HashMap<String, &'static str>,
@@ -179,6 +207,9 @@ impl<'a> Decider<'a> {
         let listing = context.listing().ok();
         Ok(Self {
             context,
+            namesakes: listing
+                .map(|own| request.namesakes_in(own))
+                .unwrap_or_default(),
             rows: rows_of_named_files(catalog, context, request)?,
             candidates,
             directories: listing.map(|listing| TableDirectories::new(listing, &context.names)),
@@ -195,7 +226,7 @@ impl<'a> Decider<'a> {
                 "cannot be looked for, since the data path is not known. Pass data_root",
             ));
         };
-        let Some(object) = find(listing, typed) else {
+        let Some(object) = self.find(listing, typed) else {
             return Err(refuse(
                 "is not one file under the data root. Take its path from rocklake_verify()",
             ));
@@ -268,7 +299,7 @@ impl<'a> Decider<'a> {
                 .context
                 .listing()
                 .ok()
-                .and_then(|listing| find(listing, typed))
+                .and_then(|listing| self.find(listing, typed))
             {
                 Some(_) => ((TableId::NONE, None), typed.to_owned(), None),
                 None => {
@@ -293,6 +324,18 @@ impl<'a> Decider<'a> {
         decision.retired.push(path);
         decision.edits.extend(edit);
         Ok(())
+    }
+
+    /// `typed` is a whole path, one below the working directory or the data root, or the end of just one path.
+    fn find(&self, listing: &'a Listing, typed: &str) -> Option<&'a Object> {
+        if let Ok(place) = Location::parse(typed)
+            && let Lookup::Listed(object) = listing.find(&place.to_string())
+        {
+            return Some(object);
+        }
+        let namesakes = self.namesakes.get(paths::file_name(typed))?.iter().copied();
+        let mut fitting = namesakes.filter(|object| ends_with_path(object.path.as_ref(), typed));
+        fitting.next().filter(|_| fitting.next().is_none())
     }
 
     fn rows_like(&self, path: &str) -> impl Iterator<Item = &Registered> + use<'_> {
@@ -365,18 +408,6 @@ fn rows_of_named_files(
         }
     })?;
     Ok(rows)
-}
-
-/// `typed` is a whole path, one below the working directory or the data root, or the end of just one path.
-fn find<'l>(listing: &'l Listing, typed: &str) -> Option<&'l Object> {
-    if let Ok(place) = Location::parse(typed)
-        && let Lookup::Listed(object) = listing.find(&place.to_string())
-    {
-        return Some(object);
-    }
-    let mut fitting =
-        (listing.objects().iter()).filter(|object| ends_with_path(object.path.as_ref(), typed));
-    fitting.next().filter(|_| fitting.next().is_none())
 }
 
 /// The file need not exist. Without a data root, `resolved` lacks its start.

@@ -1,12 +1,14 @@
 //! From a catalog to the steps that mend it. Planning only reads.
 
 use std::collections::HashMap;
+use std::time::Instant;
 
 use super::fixes::new_files::NewFiles;
 use super::request::Request;
 use super::step::{Origin, Step, overlay_of};
 use super::{obstacle, rounds};
 use crate::catalog::{Catalog, Source};
+use crate::embedded::process::release_freed_memory;
 use crate::error::{Error, Result, retry_superseded};
 use crate::rocklake;
 use crate::store::{Call, Overlay};
@@ -16,6 +18,8 @@ const LISTED_PER_CHECK: usize = 100;
 pub(super) struct Plan {
     /// The catalog at the moment of planning, unless nothing of it can be read.
     pub catalog: Option<Catalog>,
+    /// No earlier than that moment.
+    pub opened: Instant,
     /// What will be written.
     pub proposed: Vec<Step>,
     /// What will not, and why.
@@ -39,7 +43,9 @@ pub(super) fn plan_with(
 ) -> Result<Plan> {
     retry_superseded(|| {
         let (mut catalog, outcome) = rocklake::open_and_verify(call, source, &request.options())?;
+        let opened = Instant::now();
         call.set_stage("planning");
+        release_freed_memory();
         let obstacle = obstacle::find(catalog.as_ref(), &outcome, &request.groups);
         let errors = outcome.occurrences(|finding| request.counts(finding));
         let (proposed, left) = match (&mut catalog, &obstacle) {
@@ -50,6 +56,7 @@ pub(super) fn plan_with(
         };
         Ok(Plan {
             catalog,
+            opened,
             proposed,
             left: folded(left),
             obstacle,

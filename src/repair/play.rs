@@ -9,6 +9,7 @@ use super::fixes::lost_commit::LostCommit;
 use super::fixes::removal::Removals;
 use super::fixes::rewrite::Rewriter;
 use super::fixes::{Context, statistics, totals};
+use super::footers::FOOTERS_AT_ONCE;
 use super::step::{Origin, Status, Step};
 use super::task::{Task, Work};
 use crate::catalog::Catalog;
@@ -35,6 +36,7 @@ pub(super) fn play(catalog: &Catalog, context: &Context, tasks: &[&Task]) -> Res
     // Each file is written once, after all the tasks that remove rows from it. If that fails, they are played no more.
     let mut player = loop {
         let mut player = Player::new(catalog, context);
+        player.expect(tasks)?;
         for task in tasks {
             player.play(task, &blocked)?;
         }
@@ -46,12 +48,7 @@ pub(super) fn play(catalog: &Catalog, context: &Context, tasks: &[&Task]) -> Res
     };
     player.append_snapshot()?;
     // Last, so that they cover the files that were just registered or revived.
-    for task in tasks {
-        if let Work::RebuildStatistics(table_id) = task.work {
-            catalog.call().set_stage("reading Parquet footers");
-            player.attempt(task, |draft| statistics::rebuild(draft, table_id, context))?;
-        }
-    }
+    player.rebuild_statistics(tasks)?;
     Ok(Played {
         steps: player.draft.into_steps(),
         left: player.left,
@@ -87,6 +84,59 @@ impl<'a> Player<'a> {
             removed_by: HashMap::new(),
             unsettled: HashSet::new(),
         }
+    }
+
+    /// Lets the rows and footers of many tasks be fetched together.
+    fn expect(&mut self, tasks: &[&Task]) -> Result<()> {
+        let lost_files = tasks.iter().flat_map(|task| task.lost_files());
+        let wanted = lost_files.filter_map(|path| self.context.wanted(path));
+        self.context.footers.expect(wanted.collect());
+        let tables = tasks.iter().filter_map(|task| task.table_id);
+        self.draft.expect(tables.collect(), &[])
+    }
+
+    fn rebuild_statistics(&mut self, tasks: &[&Task]) -> Result<()> {
+        let context = self.context;
+        let mut tables = Vec::new();
+        for &task in tasks {
+            if let Work::RebuildStatistics(table_id) = task.work {
+                tables.push((task, table_id));
+            }
+        }
+        let ids = tables.iter().map(|(_, table_id)| *table_id);
+        self.draft.expect(ids.collect(), &statistics::READS)?;
+        let mut expected = 0;
+        for (position, &(task, table_id)) in tables.iter().enumerate() {
+            self.draft
+                .catalog
+                .call()
+                .set_stage("reading Parquet footers");
+            if position == expected && self.draft.len() < MOST_WRITES {
+                expected += self.expect_footers(tables[position..].iter().map(|(_, id)| *id))?;
+            }
+            self.attempt(task, |draft| statistics::rebuild(draft, table_id, context))?;
+            self.draft.leave(table_id);
+        }
+        Ok(())
+    }
+
+    /// Takes tables until their footers fill a batch, and returns how many.
+    fn expect_footers(&mut self, tables: impl Iterator<Item = TableId>) -> Result<usize> {
+        let (mut wanted, mut count) = (Vec::new(), 0);
+        for table_id in tables {
+            if wanted.len() >= FOOTERS_AT_ONCE {
+                break;
+            }
+            count += 1;
+            match statistics::footers_needed(&mut self.draft, table_id, self.context) {
+                Ok(own) => wanted.extend(own),
+                // Its rebuild stops for the same reason.
+                Err(Stop::Manual(_)) => {}
+                Err(Stop::Failed(error)) => return Err(error),
+            }
+        }
+        self.context.footers.expect(wanted);
+        Ok(count)
     }
 
     fn play(&mut self, task: &Task, blocked: &Blocked) -> Result<()> {

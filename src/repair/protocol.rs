@@ -1,16 +1,17 @@
 //! The only way by which rows are written: watch, take the writer, decide again, checkpoint, write once.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use super::audit::Record;
+use super::audit::{self, Record};
 use super::plan_id::plan_id;
-use super::step::{FENCED, Status, Step};
+use super::step::{FENCED, Origin, Report, Status, Step};
 use crate::WritePermit;
 use crate::catalog::Catalog;
 use crate::catalog::entities::SNAPSHOT;
+use crate::embedded::process::release_freed_memory;
 use crate::error::{Error, Result};
 use crate::lake::SnapshotId;
-use crate::store::write::Writer;
+use crate::store::write::{Batch, Writer};
 use crate::store::{Manifest, WalFile};
 
 const CHECKPOINT_LIFETIME: Duration = Duration::from_secs(7 * 24 * 3600);
@@ -22,18 +23,13 @@ pub(super) struct Decision {
     pub latest: SnapshotId,
 }
 
-pub(super) struct Written {
-    /// The id of the audit entry.
-    pub repair_id: String,
-    pub steps: Vec<Step>,
-}
-
-/// An idle server leaves no sign on storage, so only a busy one can be seen.
-pub(super) fn refuse_if_busy(catalog: &Catalog, watch: Duration) -> Result<()> {
+/// An idle server leaves no sign on storage, so only a busy one can be seen. The WAL is compared with the listing
+/// that the catalog was opened with, so the time since `opened` counts towards the watch.
+pub(super) fn refuse_if_busy(catalog: &Catalog, opened: Instant, watch: Duration) -> Result<()> {
     let (call, database) = (catalog.call(), &catalog.database);
     call.set_stage("watching for a writer");
     let now = call.wait(async {
-        tokio::time::sleep(watch).await;
+        tokio::time::sleep(watch.saturating_sub(opened.elapsed())).await;
         WalFile::list(database.store()).await
     })?;
     if now.last().map(|file| file.id) <= database.wal_files.last().map(|file| file.id) {
@@ -55,21 +51,20 @@ pub(super) fn begin_writing(catalog: &Catalog) -> Result<()> {
 }
 
 /// Takes the writer, asks `decide` for the steps while nobody else can commit, and writes them with their audit
-/// entry in one batch.
+/// entry in one batch. Returns that entry.
 pub(super) fn write(
-    catalog: &Catalog,
+    catalog: Catalog,
     undoes: Option<&str>,
     decide: impl FnOnce() -> Result<Decision>,
-) -> Result<Written> {
-    catalog.call().set_stage("writing");
-    let writer = Writer::open(
-        catalog.database.store(),
-        catalog.database.key(),
-        WritePermit::GRANTED,
-    )
-    .map_err(|error| error.noting(&state_after_failed_open(catalog)))?;
+) -> Result<Record> {
+    let store = catalog.database.store().clone();
+    store.call().set_stage("writing");
+    release_freed_memory();
+    let writer = Writer::open(&store, catalog.database.key(), WritePermit::GRANTED)
+        .map_err(|error| error.noting(&state_after_failed_open(&catalog)))?;
+    drop(catalog);
     let untouched = |error: Error| error.noting(&format!("No row was changed. {FENCED}"));
-    let Decision { mut steps, latest } = decide().map_err(untouched)?;
+    let Decision { steps, latest } = decide().map_err(untouched)?;
     if steps.is_empty() {
         return Err(untouched(Error::Refused(
             "the catalog changed while the writer was being taken, and nothing is left to do."
@@ -86,26 +81,75 @@ pub(super) fn write(
         undoes.map(str::to_owned),
         checkpoint.to_string(),
         &steps,
-    );
-    let snapshot = steps
-        .iter()
-        .filter_map(written_snapshot)
-        .fold(latest, Ord::max);
-    let entry = record.into_change(snapshot)?;
-    let changes = steps.iter().filter_map(Step::change);
-    writer.write(changes.chain([entry])).map_err(|error| {
+    )
+    .map_err(untouched)?;
+    let snapshots = steps.iter().filter_map(written_snapshot);
+    let snapshot = snapshots.fold(latest, Ord::max);
+    // SlateDB takes several times their size to write them, and the record has them packed.
+    drop(steps);
+    release_freed_memory();
+    let batch = batch_of(&record, snapshot).map_err(untouched)?;
+    writer.write_batch(batch).map_err(|error| {
         error.noting(&format!(
             "The batch was written whole or not at all: it was if rocklake_audit() lists {repair_id}. {FENCED}"
         ))
     })?;
-    catalog.call().note_written(format!(
+    store.call().note_written(format!(
         "It wrote {repair_id} to {}: rocklake_audit() shows its steps. {FENCED}",
-        catalog.location()
+        store.root()
     ));
-    for step in &mut steps {
-        step.status = Status::Applied;
-    }
-    Ok(Written { repair_id, steps })
+    release_freed_memory();
+    drop(writer);
+    release_freed_memory();
+    Ok(record)
+}
+
+/// The record, and the steps that it holds.
+fn batch_of(record: &Record, snapshot: SnapshotId) -> Result<Batch> {
+    let mut batch = Batch::from_iter(audit::changes(record, snapshot)?);
+    record.each_step(|step| {
+        if let Some(key) = step.key {
+            batch.push((key, step.after));
+        }
+    })?;
+    Ok(batch)
+}
+
+/// The steps that were written, followed by `rest`.
+pub(super) fn report(written: Record, rest: Vec<Step>) -> Result<Report> {
+    release_freed_memory();
+    let mut steps = written.steps()?;
+    steps.extend(rest);
+    Ok(Report {
+        steps,
+        plan_id: written.plan_id,
+        repair_id: Some(written.repair_id),
+        errors_before: None,
+        errors_after: None,
+    })
+}
+
+/// The steps that were written, and what the check after them has counted.
+pub(super) fn report_with_errors(written: Record, errors_after: Result<u64>) -> Result<Report> {
+    let rest = errors_after.as_ref().err().map(not_verified);
+    Ok(Report {
+        errors_after: errors_after.ok(),
+        ..report(written, Vec::from_iter(rest))?
+    })
+}
+
+/// The write has happened, so a failure after it must not hide it.
+pub(super) fn not_verified(error: &Error) -> Step {
+    let origin = Origin {
+        reason: format!("The steps were applied, but the check after them failed: {error}"),
+        ..Origin::default()
+    };
+    Step::left(
+        Status::Manual,
+        origin,
+        None,
+        "Run rocklake_verify().".into(),
+    )
 }
 
 /// A writer fences the server with its first write, a new manifest. Its answer can be lost, so storage is asked.

@@ -1,10 +1,11 @@
 //! What the caller asked a repair to do, on either kind of catalog.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::time::Duration;
 
 use crate::checks::{Edit, FileDepth, Finding, Fix, Group, Options, Remedy};
-use crate::lake::TableId;
+use crate::files::{Listing, Object};
+use crate::lake::{TableId, paths};
 
 /// One fix can uncover the next. No chain of them is known to be longer than half of this.
 const MOST_ROUNDS: usize = 8;
@@ -107,6 +108,23 @@ impl Request {
 
     pub fn names_files(&self) -> bool {
         !self.register_files.is_empty() || !self.retire_files.is_empty()
+    }
+
+    /// The listed files that have the name of one to register or retire, by that name.
+    pub(super) fn namesakes_in<'l>(
+        &self,
+        listing: &'l Listing,
+    ) -> HashMap<&'l str, Vec<&'l Object>> {
+        let typed = self.register_files.iter().chain(&self.retire_files);
+        let spellings = typed.flat_map(|path| [path.as_str(), path.trim()]);
+        let names: HashSet<_> = spellings.map(paths::file_name).collect();
+        let mut namesakes = HashMap::<_, Vec<_>>::new();
+        for object in listing.objects() {
+            if names.contains(object.name()) {
+                namesakes.entry(object.name()).or_default().push(object);
+            }
+        }
+        namesakes
     }
 
     /// Whether it is among `errors_before` and `errors_after`. Only `all` takes on what the server answers wrongly.

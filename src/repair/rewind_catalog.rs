@@ -1,6 +1,8 @@
 //! A restore or a revert of a RockLake catalog, from start to end.
 
-use super::apply::{not_verified, plan_changed, repeat_or_refuse};
+use std::time::Instant;
+
+use super::apply::{plan_changed, repeat_or_refuse};
 use super::draft::{Draft, manual};
 use super::fixes::Context;
 use super::keyed::as_lake;
@@ -18,6 +20,7 @@ use crate::store::Call;
 
 struct Plan {
     catalog: Catalog,
+    opened: Instant,
     steps: Vec<Step>,
     /// Why there are no steps.
     idle: Step,
@@ -48,9 +51,10 @@ pub fn rewind(call: &Call, source: &Source, request: &RewindRequest) -> Result<R
         return Ok(report);
     }
 
-    protocol::refuse_if_busy(&plan.catalog, request.watch)?;
+    protocol::refuse_if_busy(&plan.catalog, plan.opened, request.watch)?;
     protocol::begin_writing(&plan.catalog)?;
-    let written = protocol::write(&plan.catalog, None, || {
+    drop(report);
+    let written = protocol::write(plan.catalog, None, || {
         let Plan { catalog, steps, .. } = retry_superseded(|| self::plan(call, source, request))?;
         match request
             .plan_id
@@ -64,19 +68,19 @@ pub fn rewind(call: &Call, source: &Source, request: &RewindRequest) -> Result<R
             }),
         }
     })?;
-    report.plan_id = plan_id(&written.steps);
-    report.steps = written.steps;
-    report.repair_id = Some(written.repair_id);
-    match retry_superseded(|| open_and_verify(call, source, &RewindRequest::options())) {
-        Ok((_, outcome)) => report.errors_after = Some(outcome.errors_at_latest()),
-        Err(error) => report.steps.push(not_verified(&error)),
-    }
-    Ok(report)
+    let errors_after =
+        retry_superseded(|| open_and_verify(call, source, &RewindRequest::options()))
+            .map(|(_, outcome)| outcome.errors_at_latest());
+    Ok(Report {
+        errors_before: Some(plan.errors),
+        ..protocol::report_with_errors(written, errors_after)?
+    })
 }
 
 fn plan(call: &Call, source: &Source, request: &RewindRequest) -> Result<Plan> {
     let options = RewindRequest::options();
     let (catalog, outcome) = open_and_verify(call, source, &options)?;
+    let opened = Instant::now();
     if let Some(obstacle) = obstacle::find(catalog.as_ref(), &outcome, &Default::default()) {
         return Err(obstacle);
     }
@@ -111,6 +115,7 @@ fn plan(call: &Call, source: &Source, request: &RewindRequest) -> Result<Plan> {
     }
     Ok(Plan {
         catalog,
+        opened,
         steps,
         idle: intent.nothing_to_do(),
         errors: outcome.errors_at_latest(),

@@ -29,9 +29,13 @@ pub(super) fn plan(
             is_first: number == 0,
             tried: &tried,
         };
-        let Rehearsed { played, after } = catalog.as_if(overlay_of(&proposed), |draft| {
-            play_round(draft, &round, new_files)
-        })?;
+        let Rehearsed { played, after } = if proposed.is_empty() {
+            play_round(catalog, &round, new_files)?
+        } else {
+            catalog.as_if(overlay_of(&proposed), |draft| {
+                play_round(draft, &round, new_files)
+            })?
+        };
         // Each round meets again the findings that the one before it left, but not the files that were named.
         left.retain(Step::is_about_named_file);
         left.extend(played.left);

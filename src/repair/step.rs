@@ -179,11 +179,6 @@ impl Step {
         self.origin.group().is_some_and(Group::is_default)
     }
 
-    /// The key and its new value, unless the step is about a file.
-    pub(super) fn change(&self) -> Option<(Vec<u8>, Option<Vec<u8>>)> {
-        Some((self.key.clone()?, self.after.clone()))
-    }
-
     pub fn risk(&self) -> Option<String> {
         let fencing = match self.status {
             Status::Proposed | Status::Applied if self.sql.is_some() => {
@@ -198,7 +193,10 @@ impl Step {
 }
 
 pub(super) fn overlay_of(steps: &[Step]) -> Overlay {
-    steps.iter().filter_map(Step::change).collect()
+    let of_keys = steps
+        .iter()
+        .filter_map(|step| Some((step.key.as_deref()?, step.after.as_deref())));
+    of_keys.collect()
 }
 
 #[derive(Debug, Clone)]

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::fixes::lost_commit::LostCommit;
 use super::step::{Origin, Status, Step};
-use crate::checks::{Category, Finding, Fix, Group, Remedy};
+use crate::checks::{Category, Edit, Finding, Fix, Group, Remedy};
 use crate::lake::{FileId, TableId};
 
 /// A part of the plan that is carried out whole or not at all.
@@ -27,6 +27,20 @@ pub(super) enum Work<'a> {
 impl Task<'_> {
     pub fn left(&self, status: Status, advice: String) -> Step {
         Step::left(status, self.origin.clone(), self.key.clone(), advice)
+    }
+
+    /// The files whose footers it reads in order to register them.
+    pub fn lost_files(&self) -> impl Iterator<Item = &str> {
+        let (edits, reads_footer_of_deletes) = match &self.work {
+            Work::Mend(_, fix) => (&fix.edits[..], true),
+            Work::Commit(commit) => (&commit.edits[..], false),
+            Work::Rewrite(..) | Work::RebuildStatistics(_) => (&[][..], false),
+        };
+        edits.iter().filter_map(move |edit| match edit {
+            Edit::RegisterData { path, .. } => Some(path.as_str()),
+            Edit::RegisterDeletes { path, .. } if reads_footer_of_deletes => Some(path.as_str()),
+            _ => None,
+        })
     }
 
     /// Whether it lets the checks see stored rows that they could not, and so may unmask their faults.

@@ -2,9 +2,8 @@
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use super::apply::not_verified;
 use super::audit::{self, Content, StoredEntry};
 use super::obstacle::check_writable;
 use super::plan::read_and_plan;
@@ -37,24 +36,25 @@ pub fn undo(
 ) -> Result<Report> {
     let repair_id = repair_id.trim().to_ascii_uppercase();
     let catalog = Catalog::open(call, source)?;
+    let opened = Instant::now();
     let entries = audit::entries(&catalog)?;
     if let Some(earlier) = audit::undo_of(&entries, &repair_id) {
         return earlier.already_done();
     }
     let steps = reverse_steps(&catalog, &entries, &repair_id)?;
-    let mut report = Report {
-        plan_id: plan_id(&steps),
-        steps,
-        repair_id: None,
-        errors_before: None,
-        errors_after: None,
-    };
     if !confirm {
-        return Ok(report);
+        return Ok(Report {
+            plan_id: plan_id(&steps),
+            steps,
+            repair_id: None,
+            errors_before: None,
+            errors_after: None,
+        });
     }
+    drop((steps, entries));
 
     check_writable(&catalog)?;
-    protocol::refuse_if_busy(&catalog, watch)?;
+    protocol::refuse_if_busy(&catalog, opened, watch)?;
     protocol::begin_writing(&catalog)?;
     let decide = || {
         let current = Catalog::open(call, source)?;
@@ -63,14 +63,9 @@ pub fn undo(
             latest: SnapshotId(current.header.latest),
         })
     };
-    let written = protocol::write(&catalog, Some(&repair_id), || retry_superseded(decide))?;
-    report.steps = written.steps;
-    report.repair_id = Some(written.repair_id);
-    match read_and_plan(call, source, &Request::none()) {
-        Ok(after) => report.errors_after = Some(after.errors),
-        Err(error) => report.steps.push(not_verified(&error)),
-    }
-    Ok(report)
+    let written = protocol::write(catalog, Some(&repair_id), || retry_superseded(decide))?;
+    let errors_after = read_and_plan(call, source, &Request::none()).map(|after| after.errors);
+    protocol::report_with_errors(written, errors_after)
 }
 
 fn reverse_steps(catalog: &Catalog, entries: &[StoredEntry], repair_id: &str) -> Result<Vec<Step>> {

@@ -1,7 +1,7 @@
 //! Each stored row by itself: its key has a known shape, and its value decodes and agrees with the key.
 
 use super::keys::numbers_in;
-use crate::catalog::{Decoded, Entity, LARGEST_ID, Stored, payload, system};
+use crate::catalog::{Decoded, Entity, LARGEST_ID, Stored, check_json, payload, system};
 use crate::store::Row;
 
 /// A row that is stored but cannot be used.
@@ -90,10 +90,11 @@ pub fn decode_under_any_key<R: Stored>(row: Row) -> Result<R, Box<BadRow>> {
 /// For rows that are not protobuf.
 pub fn check_plain(entity: &Entity, row: Row) -> Result<(), Box<BadRow>> {
     let bad = |fault, problem| Err(BadRow::new(row.key, fault, problem));
+    if entity.is(&system::AUDIT) && payload(row.value).is_ok() {
+        return check_json(row.value)
+            .or_else(|problem| bad(Fault::Skipped, format!("does not decode: {problem}")));
+    }
     match entity.decode(row.value) {
-        Err(problem) if entity.is(&system::AUDIT) && payload(row.value).is_ok() => {
-            bad(Fault::Skipped, format!("does not decode: {problem}"))
-        }
         Err(problem) => bad(Fault::Undecodable, format!("does not decode: {problem}")),
         Ok(Decoded::Number(number)) if number > LARGEST_ID => {
             bad(Fault::OutOfRange, format!("is {number}"))

@@ -1,43 +1,77 @@
 //! Changes that scans show as if they were written, so that a plan can be checked first.
 
-use std::collections::BTreeMap;
-
 use super::block::Version;
 use super::range::KeyRange;
 
-/// A key, and its new value or `None` if it is deleted.
-type Change = (Vec<u8>, Option<Vec<u8>>);
-
-/// In key order.
 #[derive(Default)]
-pub struct Overlay(Vec<Change>);
+pub struct Overlay {
+    /// Each key, followed by its value. A plan can have a quarter of a million, so they share one allocation.
+    bytes: Vec<u8>,
+    /// In key order.
+    changes: Vec<Change>,
+}
 
-/// Each key must come once.
-impl FromIterator<Change> for Overlay {
-    fn from_iter<I: IntoIterator<Item = Change>>(changes: I) -> Self {
-        let mut changes = Vec::from_iter(changes);
-        changes.sort_unstable();
-        Self(changes)
+struct Change {
+    start: usize,
+    key_len: u32,
+    /// `None` if the key is deleted.
+    value_len: Option<u32>,
+}
+
+impl Change {
+    fn key<'a>(&self, bytes: &'a [u8]) -> &'a [u8] {
+        &bytes[self.start..][..self.key_len as usize]
+    }
+
+    fn value<'a>(&self, bytes: &'a [u8]) -> Option<&'a [u8]> {
+        Some(&bytes[self.start + self.key_len as usize..][..self.value_len? as usize])
+    }
+}
+
+/// From keys with their new values, or `None` to delete them. Of two changes to a key, the later counts.
+impl<'a> FromIterator<(&'a [u8], Option<&'a [u8]>)> for Overlay {
+    fn from_iter<I: IntoIterator<Item = (&'a [u8], Option<&'a [u8]>)>>(given: I) -> Self {
+        let (mut bytes, mut changes) = (Vec::new(), Vec::new());
+        for (key, value) in given {
+            changes.push(Change {
+                start: bytes.len(),
+                key_len: key.len() as u32,
+                value_len: value.map(|value| value.len() as u32),
+            });
+            bytes.extend_from_slice(key);
+            bytes.extend_from_slice(value.unwrap_or_default());
+        }
+        changes
+            .sort_unstable_by_key(|change| (change.key(&bytes), std::cmp::Reverse(change.start)));
+        changes.dedup_by_key(|change| change.key(&bytes));
+        Self { bytes, changes }
     }
 }
 
 impl Overlay {
     /// These changes, and `later` ones on top of them.
     pub fn followed_by(&self, later: Self) -> Self {
-        if self.0.is_empty() {
+        if self.changes.is_empty() {
             return later;
         }
-        let mut changes: BTreeMap<_, _> = self.0.iter().cloned().collect();
-        changes.extend(later.0);
-        Self(changes.into_iter().collect())
+        self.iter().chain(later.iter()).collect()
+    }
+
+    fn iter(&self) -> impl Iterator<Item = (&[u8], Option<&[u8]>)> {
+        let changes = self.changes.iter();
+        changes.map(|change| (change.key(&self.bytes), change.value(&self.bytes)))
     }
 
     /// `None` if no change lies in the range.
     pub(super) fn cursor(&self, range: &KeyRange) -> Option<OverlayCursor<'_>> {
-        let from_start = &self.0[self.0.partition_point(|(key, _)| *key < range.start)..];
-        let count = from_start.partition_point(|(key, _)| !range.ends_at_or_before(key));
+        let Self { bytes, changes } = self;
+        let before = changes.partition_point(|change| change.key(bytes) < range.start.as_slice());
+        let from_start = &changes[before..];
+        let count =
+            from_start.partition_point(|change| !range.ends_at_or_before(change.key(bytes)));
         let changes = &from_start[..count];
         Some(OverlayCursor {
+            bytes,
             current: changes.first()?,
             rest: changes.iter(),
         })
@@ -45,6 +79,7 @@ impl Overlay {
 }
 
 pub(super) struct OverlayCursor<'a> {
+    bytes: &'a [u8],
     current: &'a Change,
     rest: std::slice::Iter<'a, Change>,
 }
@@ -60,8 +95,9 @@ impl OverlayCursor<'_> {
     }
 
     pub fn current(&self) -> (&[u8], &[u8], Version) {
-        let (key, value) = self.current;
+        let value = self.current.value(self.bytes);
         let version = Version::drafted(value.is_none());
-        (key, value.as_deref().unwrap_or_default(), version)
+        let key = self.current.key(self.bytes);
+        (key, value.unwrap_or_default(), version)
     }
 }

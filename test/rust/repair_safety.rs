@@ -7,7 +7,7 @@ use rocklake_doctor::catalog::entities::*;
 use rocklake_doctor::catalog::system::*;
 use rocklake_doctor::catalog::{Entity, Form, Stored, classify, key_text};
 use rocklake_doctor::checks::{Finding, Group};
-use rocklake_doctor::repair::{Report, Status};
+use rocklake_doctor::repair::{Report, Request, Status};
 
 use crate::builder::Lake;
 use crate::random_lakes::{damage_bookkeeping, legal};
@@ -350,4 +350,46 @@ fn registering_a_delete_file_is_called_a_high_risk() {
     let written = Written::new(Lake::healthy().lose_delete("customers", 20));
     let steps = run(&written, &[Group::LostFiles], false).steps;
     assert!(steps[0].risk().unwrap().starts_with("High"));
+}
+
+#[test]
+fn among_hundreds_of_lost_files_just_those_within_or_around_a_later_one_look_repeated() {
+    for (seed, spread) in [(1, 300), (2, 30_000)] {
+        let mut random = Rng::with_seed(seed);
+        let mut lake = Lake::attached();
+        lake.create_table("main", "t", &[("id", "int64")]);
+        let table_id = lake.table("t").table_id;
+        // Each file's values run from the table's next row id.
+        let mut files = Vec::new();
+        for number in 0..400 {
+            let (first, rows) = (number * 20 + random.u64(..spread), random.u64(1..40));
+            lake.put(&TableStats {
+                table_id,
+                next_row_id: Some(first),
+                ..TableStats::default()
+            });
+            let is_lost = random.u8(..4) > 0;
+            if is_lost {
+                lake.lose_insert("t", rows);
+            } else {
+                lake.insert("t", rows);
+            }
+            files.push((first..first + rows, is_lost.then(|| lake.latest())));
+        }
+        let mut expected = BTreeSet::new();
+        for (position, (own, lost_at)) in files.iter().enumerate() {
+            let is_repeated = files[position + 1..].iter().any(|(later, _)| {
+                let is_within = later.start <= own.start && own.end <= later.end;
+                is_within || (own.start <= later.start && later.end <= own.end)
+            });
+            expected.extend(lost_at.filter(|_| is_repeated));
+        }
+        let findings = Written::new(&lake).verify(&Request::default().options());
+        let repeated = findings
+            .iter()
+            .filter(|finding| finding.advice().contains("looks like a repeat"))
+            .filter_map(|finding| Some(finding.lost_part?.snapshot.0));
+        assert!((10..280).contains(&expected.len()), "seed {seed}");
+        assert_eq!(BTreeSet::from_iter(repeated), expected, "seed {seed}");
+    }
 }

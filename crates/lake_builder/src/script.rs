@@ -1,5 +1,6 @@
 //! Lakes and raw edits described in JSON, for tests that are not written in Rust.
 
+use chrono::{TimeDelta, Utc};
 use rocklake_doctor::store::write::Change;
 use serde::Deserialize;
 
@@ -27,6 +28,9 @@ pub enum Step {
     SetMetadata(String, String),
     // RockLake's defects.
     LoseInsert(String, u64),
+    /// The number of lost files, and the rows of each.
+    LoseFilesBesideOne(String, u64, u64),
+    LoseFileStatistics,
     LoseDelete(String, u64),
     RenameLikeRocklake(String, String),
     MergeLikeRocklake(String),
@@ -34,7 +38,11 @@ pub enum Step {
 }
 
 pub fn build(steps: Vec<Step>) -> Lake {
-    let mut lake = Lake::attached();
+    let mut lake = Lake::empty();
+    // A commit follows every six hours, and the last must lie in the past.
+    let length = TimeDelta::hours(6 * (steps.len() as i64 + 2));
+    lake.clock = lake.clock.min(Utc::now() - length);
+    lake.create_schema("main");
     for step in steps {
         match step {
             Step::CreateSchema(name) => lake.create_schema(&name),
@@ -58,6 +66,10 @@ pub fn build(steps: Vec<Step>) -> Lake {
             Step::ExciseBefore(snapshot) => lake.excise_before(snapshot),
             Step::SetMetadata(key, value) => lake.set_metadata(&key, &value),
             Step::LoseInsert(table, rows) => lake.lose_insert(&table, rows),
+            Step::LoseFilesBesideOne(table, lost, rows) => {
+                lake.lose_files_beside_one(&table, lost, rows)
+            }
+            Step::LoseFileStatistics => lake.lose_file_statistics(),
             Step::LoseDelete(table, rows) => lake.lose_delete(&table, rows),
             Step::RenameLikeRocklake(table, name) => lake.rename_like_rocklake(&table, &name),
             Step::MergeLikeRocklake(table) => lake.merge_like_rocklake(&table),

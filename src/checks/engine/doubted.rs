@@ -6,12 +6,13 @@ use chrono::{DateTime, Utc};
 use futures::TryStreamExt;
 
 use super::model::Model;
+use super::repeats::{Unrepeated, Values};
 use super::report::LostCommit;
 use super::strays::Stray;
 use super::table::TableRows;
 use crate::error::Result;
-use crate::files::{Bounds, Footer, Listing, Lookup, Object, ValueKind};
-use crate::lake::{ColumnId, DataFile, FileId, SnapshotId, TableChange, TableId, Verb, paths};
+use crate::files::{Footer, Listing, Lookup, Object};
+use crate::lake::{DataFile, FileId, SnapshotId, TableChange, TableId, Verb, paths};
 
 /// A check compares this many of a table's later files with its lost ones. A repair compares them all.
 const MOST_COMPARED: usize = 256;
@@ -77,8 +78,13 @@ pub(super) fn examine<'a>(
     let mut doubted = BTreeMap::new();
     for rows in tables {
         let mut lost_rows = by_table.remove(&rows.id).unwrap_or_default();
-        compare_with_each_other(&mut lost_rows, is_planning);
-        compare_with_later_files(&mut lost_rows, &rows, listing, is_planning)?;
+        lost_rows.sort_by_key(|lost| lost.snapshot);
+        let mut repeats = Repeats::among(&lost_rows);
+        repeats.compare_with_each_other(is_planning);
+        repeats.compare_with_later_files(&rows, listing, is_planning)?;
+        for (position, path) in repeats.found {
+            lost_rows[position].stray.repeated_by = Some(path);
+        }
         let updates = updates(&rows, &lost, listing)?;
         doubted.insert(rows.id, DoubtedTable { rows, updates });
     }
@@ -116,41 +122,79 @@ struct LostRows<'s> {
     values: Values,
 }
 
-impl LostRows<'_> {
-    fn compare_with(&mut self, later: &Values, path: &str) {
-        if self.stray.repeated_by.is_none() && self.values.may_be_repeated_by(later) {
-            self.stray.repeated_by = Some(path.into());
+/// The search for a later file that may repeat each of one table's lost files.
+struct Repeats<'a, 's> {
+    /// By snapshot.
+    lost: &'a [LostRows<'s>],
+    unrepeated: Unrepeated<'a>,
+    /// Positions in `lost`, each with the path of the first such file.
+    found: Vec<(usize, String)>,
+}
+
+impl<'a, 's> Repeats<'a, 's> {
+    fn among(lost: &'a [LostRows<'s>]) -> Self {
+        Self {
+            lost,
+            unrepeated: Unrepeated::new(lost.iter().map(|rows| &rows.values).collect()),
+            found: Vec::new(),
         }
+    }
+
+    fn count_before(&self, snapshot: SnapshotId) -> usize {
+        self.lost.partition_point(|rows| rows.snapshot < snapshot)
+    }
+
+    /// The rows may have been inserted again, and lost again.
+    fn compare_with_each_other(&mut self, is_planning: bool) {
+        for later in self.lost.iter().filter(|rows| !rows.stray.has_row_ids) {
+            let earlier = self.count_before(later.snapshot);
+            let nearest = earlier.saturating_sub(most_compared(is_planning))..earlier;
+            for position in self.unrepeated.repeated_by(&later.values, nearest) {
+                self.unrepeated.remove(position);
+                self.found.push((position, later.stray.path.clone()));
+            }
+        }
+    }
+
+    fn compare_with_later_files(
+        &mut self,
+        table: &TableRows,
+        listing: &Listing,
+        is_planning: bool,
+    ) -> Result<()> {
+        let Some(first_loss) = self.lost.first().map(|rows| rows.snapshot) else {
+            return Ok(());
+        };
+        let model = table.model;
+        let mut later = files_with_new_rows(table, first_loss, listing);
+        later.truncate(most_compared(is_planning));
+        let (files, objects): (Vec<_>, Vec<_>) = later.into_iter().unzip();
+        each_footer(listing, &objects, |position, footer| {
+            let (file, created) = (files[position], objects[position].created());
+            let is_flushed = table.did(file.lifetime.begin, Verb::Flush);
+            let Some(footer) =
+                footer.filter(|footer| is_flushed || footer.row_id_position().is_none())
+            else {
+                return;
+            };
+            let values = Values::of(footer, table.id, model);
+            let earlier = 0..self.count_before(file.lifetime.begin);
+            for position in self.unrepeated.repeated_by(&values, earlier) {
+                if was_written_after(model, file, created, self.lost[position].snapshot) {
+                    self.unrepeated.remove(position);
+                    self.found.push((position, table.path_of(file)));
+                }
+            }
+        })
     }
 }
 
-/// The rows may have been inserted again, and lost again.
-fn compare_with_each_other(lost: &mut [LostRows], is_planning: bool) {
-    lost.sort_by_key(|rows| rows.snapshot);
-    for position in 1..lost.len() {
-        let (earlier, from_here) = lost.split_at_mut(position);
-        let later = &from_here[0];
-        if later.stray.has_row_ids {
-            continue;
-        }
-        let of_earlier_commits = earlier.partition_point(|rows| rows.snapshot < later.snapshot);
-        let nearest_first = earlier[..of_earlier_commits].iter_mut().rev();
-        for rows in nearest_first.take(most_compared(is_planning)) {
-            rows.compare_with(&later.values, &later.stray.path);
-        }
-    }
-}
-
-fn compare_with_later_files(
-    lost: &mut [LostRows],
-    table: &TableRows,
-    listing: &Listing,
-    is_planning: bool,
-) -> Result<()> {
-    let Some(first_loss) = lost.first().map(|rows| rows.snapshot) else {
-        return Ok(());
-    };
-    let model = table.model;
+/// Those that began after the snapshot, and are on storage.
+fn files_with_new_rows<'t, 'l>(
+    table: &'t TableRows,
+    after: SnapshotId,
+    listing: &'l Listing,
+) -> Vec<(&'t DataFile, &'l Object)> {
     let mut seen = HashSet::new();
     let mut later = Vec::new();
     for file in table.files.iter() {
@@ -160,26 +204,11 @@ fn compare_with_later_files(
             && !table
                 .verbs_at(begin)
                 .any(|verb| matches!(verb, Verb::Merge | Verb::Rewrite));
-        if has_new_rows && begin > first_loss {
+        if has_new_rows && begin > after {
             later.extend(listed(listing, &table.path_of(file)).map(|object| (file, object)));
         }
     }
-    later.truncate(most_compared(is_planning));
-    let (files, objects): (Vec<_>, Vec<_>) = later.into_iter().unzip();
-    each_footer(listing, &objects, |position, footer| {
-        let (file, created) = (files[position], objects[position].created());
-        let is_flushed = table.did(file.lifetime.begin, Verb::Flush);
-        let Some(footer) = footer.filter(|footer| is_flushed || footer.row_id_position().is_none())
-        else {
-            return;
-        };
-        let (values, path) = (Values::of(footer, table.id, model), table.path_of(file));
-        for rows in lost.iter_mut() {
-            if was_written_after(model, file, created, rows.snapshot) {
-                rows.compare_with(&values, &path);
-            }
-        }
-    })
+    later
 }
 
 /// A repair registers a file long after it was written.
@@ -201,55 +230,6 @@ fn most_compared(is_planning: bool) -> usize {
         usize::MAX
     } else {
         MOST_COMPARED
-    }
-}
-
-/// What a footer shows of a file's values.
-struct Values {
-    rows: u64,
-    /// Of the columns that have both bounds.
-    bounds: BTreeMap<ColumnId, (ValueKind, Bounds<'static>)>,
-}
-
-impl Values {
-    fn of(footer: &Footer, table_id: TableId, model: &Model) -> Self {
-        let mut bounds = BTreeMap::new();
-        for (position, field_id) in footer.fields() {
-            let versions = field_id.map(|id| model.column_versions(table_id, ColumnId(id)));
-            if let Some(column) = versions.and_then(<[_]>::last)
-                && let Some(kind) = ValueKind::of(&column.data_type)
-            {
-                let outer = footer.facts(position, Some(kind)).outer;
-                if outer.min.is_some() && outer.max.is_some() {
-                    bounds.insert(column.id, (kind, outer));
-                }
-            }
-        }
-        Self {
-            rows: footer.rows(),
-            bounds,
-        }
-    }
-
-    /// Whether the later file may hold all of these rows, or nothing but some of them, or the same with a new time.
-    fn may_be_repeated_by(&self, later: &Self) -> bool {
-        let (mut shared, mut has_same_range) = (0, false);
-        let (mut is_within, mut is_around) = (true, true);
-        let mut differs_only_in_time = self.rows == later.rows;
-        for (id, (kind, own)) in &self.bounds {
-            let Some((_, other)) = later.bounds.get(id) else {
-                continue;
-            };
-            shared += 1;
-            is_within &= !own.reaches_outside(other);
-            is_around &= !other.reaches_outside(own);
-            has_same_range |= own == other && own.min != own.max;
-            differs_only_in_time &= own == other || matches!(kind, ValueKind::Timestamp { .. });
-        }
-        if shared == 0 {
-            return self.rows == later.rows;
-        }
-        is_within || is_around || (differs_only_in_time && has_same_range)
     }
 }
 

@@ -23,6 +23,7 @@ mod paged;
 mod pages;
 mod range;
 mod remedy;
+mod repeats;
 mod report;
 mod row_ids;
 mod search;

@@ -3,9 +3,7 @@
 use crate::catalog::entities::DataFile;
 use crate::catalog::system::DATA_FILE_INDEX;
 use crate::catalog::{Stored, key_text};
-use crate::lake::TableId;
 use crate::repair::draft::{Draft, Planned, manual};
-use crate::store::KeyRange;
 
 pub fn add(draft: &mut Draft, file: &DataFile) -> Planned {
     draft.put(file)?;
@@ -24,23 +22,6 @@ pub fn copy(draft: &mut Draft, original: &DataFile, file: &DataFile) -> Planned 
         DATA_FILE_INDEX.key_of(file),
         file.index_entry().to_value(),
     )
-}
-
-/// The table's index entries that have no row. RockLake serves their files all the same.
-pub fn entries_without_rows(draft: &mut Draft, table_id: TableId) -> Planned<Vec<DataFile>> {
-    let prefix = DATA_FILE_INDEX.key(&[table_id.0]);
-    let mut scan = draft.catalog.database.scan(KeyRange::prefix(&prefix))?;
-    let mut entries = Vec::new();
-    while let Some(stored) = scan.next_row()? {
-        if let Some(value) = draft.get(stored.key)?
-            && let Ok(entry) = DataFile::from_value(value)
-            && DATA_FILE_INDEX.key_of(&entry) == stored.key
-            && draft.get(&entry.key())?.is_none()
-        {
-            entries.push(entry);
-        }
-    }
-    Ok(entries)
 }
 
 /// An index entry that differs from its row may be the true one, so it is not overwritten.

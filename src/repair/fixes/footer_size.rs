@@ -1,10 +1,11 @@
 //! Corrects a row's `footer_size`. DuckDB trusts it, and so cannot read a sound file whose row has a wrong one.
 
+use super::context::Context;
 use super::file_rows;
 use crate::catalog::entities::{DataFile, DeleteFile};
 use crate::catalog::{Fields, Stored, paths};
-use crate::files::{Footer, Listing, Lookup};
-use crate::lake::{Lifetime, SnapshotId};
+use crate::files::{Footer, Lookup};
+use crate::lake::{Lifetime, SnapshotId, TableId};
 use crate::repair::draft::{Draft, Planned};
 
 /// `footer` is known to be the file's own.
@@ -17,23 +18,42 @@ pub fn of_data_file(draft: &mut Draft, file: &DataFile, footer: &Footer) -> Plan
     })
 }
 
-/// Passes over a delete file that is gone, unreadable or not the one that its row describes. Verify reports those.
-pub fn of_delete_files(
+/// A delete file whose footer size can be wrong.
+pub struct SizedDeletes {
+    key: Vec<u8>,
+    row: DeleteFile,
+    /// Resolved.
+    pub path: String,
+}
+
+pub fn sized_deletes(
     draft: &mut Draft,
     file: &DataFile,
-    listing: &Listing,
-    directory: &str,
-) -> Planned {
+    context: &Context,
+) -> Planned<Vec<SizedDeletes>> {
     let retained = Lifetime::since(SnapshotId(draft.catalog.header.floor));
-    let store = listing.store();
-    for (key, deletes) in draft.entries::<DeleteFile>(&[file.data_file_id])? {
-        if !is_stated(deletes.footer_size) || deletes.lifetime().intersect(retained).is_none() {
-            continue;
+    let mut sized = Vec::new();
+    for (key, row) in draft.entries::<DeleteFile>(&[file.data_file_id])? {
+        if is_stated(row.footer_size) && row.lifetime().intersect(retained).is_some() {
+            let path = paths::resolve(&context.directory_of(TableId(file.table_id)), &row);
+            sized.push(SizedDeletes { key, row, path });
         }
-        let Lookup::Listed(object) = listing.find(&paths::resolve(directory, &deletes)) else {
+    }
+    Ok(sized)
+}
+
+/// Passes over a delete file that is gone, unreadable or not the one that its row describes. Verify reports those.
+pub fn of_delete_files(draft: &mut Draft, file: &DataFile, context: &Context) -> Planned {
+    for SizedDeletes {
+        key,
+        row: deletes,
+        path,
+    } in sized_deletes(draft, file, context)?
+    {
+        let Lookup::Listed(object) = context.listing()?.find(&path) else {
             continue;
         };
-        let Ok(footer) = store.call().wait(Footer::read(store, object.target()))? else {
+        let Some(footer) = context.footer_of(object)? else {
             continue;
         };
         let is_that_file =

@@ -1,15 +1,13 @@
 //! Carries out all that one commit did to one table, or what the operator decided about it.
 
-use std::collections::HashMap;
-
 use super::contents::Deletes;
 use super::context::Context;
 use super::lost_update::{self, Removed};
 use super::removal::{Removals, Remover};
-use super::{end, file_rows, lost_insert, totals};
-use crate::catalog::entities::{DataFile, DeleteFile};
+use super::{end, lost_insert, totals};
+use crate::catalog::entities::DataFile;
 use crate::catalog::system::DATA_FILE_INDEX;
-use crate::catalog::{Fields, Stored, paths};
+use crate::catalog::{Fields, paths};
 use crate::checks::{Edit, Finding};
 use crate::lake::{RowId, SnapshotId, TableId};
 use crate::repair::draft::{Draft, Planned, manual};
@@ -46,30 +44,37 @@ impl LostCommit<'_> {
     ) -> Planned<Removals> {
         context.snapshot.require_possible()?;
         let mut registered = Vec::new();
-        let served = file_rows::entries_without_rows(draft, self.table_id)?;
         for edit in &self.edits {
             if let Edit::RegisterData { table_id, path } = edit {
-                match served.iter().find(|entry| context.path_of(entry) == *path) {
+                let name = paths::file_name(path);
+                let served = (draft.files_of(*table_id)?.served_without_row(name))
+                    .find(|entry| context.path_of(entry) == *path)
+                    .cloned();
+                match served {
                     // Only its row was lost, and the index entry is a copy of that.
-                    Some(entry) => draft.copy(&DATA_FILE_INDEX.key_of(entry), entry)?,
+                    Some(entry) => draft.copy(&DATA_FILE_INDEX.key_of(&entry), &entry)?,
                     None => lost_insert::register(draft, *table_id, path, context)?,
                 }
-                registered.push(paths::file_name(path));
+                registered.push(name);
             }
         }
         self.end_placeholders(draft, context)?;
         if !self.removes_rows() {
             return Ok(Removals::new());
         }
-        let mut remover = Remover::new(draft, self.table_id, earlier, context)?;
+        let mut remover = Remover::new(self.table_id, earlier, context);
         let removed = self.apply_delete_files(draft, &mut remover)?;
         if let Some(snapshot) = self.snapshot.filter(|_| self.is_update()) {
-            let mut written = remover.files.clone();
-            written.retain(|file| {
-                let is_registered_now =
-                    file.lifetime().is_open() && registered.contains(&paths::file_name(&file.path));
-                file.lifetime().begin == snapshot || is_registered_now
-            });
+            let files = draft.files_of(self.table_id)?;
+            let named = registered.iter().flat_map(|name| files.named(name));
+            let registered_now = named.filter(|file| file.lifetime().is_open());
+            let mut written: Vec<_> = files
+                .begun_at(snapshot)
+                .chain(registered_now)
+                .cloned()
+                .collect();
+            written.sort_by_key(|file| file.data_file_id);
+            written.dedup();
             lost_update::remove_replaced(draft, &mut remover, snapshot, &written, removed)?;
         }
         self.end_files(draft, &remover)?;
@@ -81,30 +86,26 @@ impl LostCommit<'_> {
         draft: &mut Draft,
         remover: &mut Remover,
     ) -> Planned<Vec<Removed>> {
-        // The first row of a file that has had several.
-        let named = remover
-            .files
-            .iter()
-            .rev()
-            .map(|file| (paths::file_name(&file.path).to_owned(), file.clone()));
-        let by_name: HashMap<_, _> = named.collect();
         let mut removed = Vec::new();
         for edit in &self.edits {
             let Edit::RegisterDeletes { path, .. } = edit else {
                 continue;
             };
             let Deletes { target, positions } = Deletes::read(remover.context.listing()?, path)?;
-            let Some(file) = target.and_then(|target| by_name.get(paths::file_name(&target)))
-            else {
+            let files = draft.files_of(self.table_id)?;
+            // The first row of a file that has had several.
+            let first_named =
+                |target: String| files.named(paths::file_name(&target)).next().cloned();
+            let Some(file) = target.and_then(first_named) else {
                 return manual(format!(
                     "{} does not name one data file of the table. If its data file was lost too, register that first.",
                     paths::file_name(path)
                 ));
             };
             let snapshot = self.snapshot.unwrap_or(file.lifetime().begin);
-            let stale = remover.remove(draft, file, &positions, snapshot)?;
+            let stale = remover.remove(draft, &file, &positions, snapshot)?;
             removed.push(Removed {
-                file: file.clone(),
+                file,
                 positions,
                 stale,
             });
@@ -118,12 +119,12 @@ impl LostCommit<'_> {
             match edit {
                 Edit::End(row @ RowId::DataFile { .. }) => {
                     let file: DataFile = draft.existing(&key_of(row))?;
-                    match remover.successor_of(&file) {
+                    match remover.successor_of(draft, &file)? {
                         // Two rows can name one path.
                         _ if file.lifetime().is_open() => {
                             end::data_file(draft, &file, remover.context)?
                         }
-                        Some(live) => end::data_file(draft, live, remover.context)?,
+                        Some(live) => end::data_file(draft, &live, remover.context)?,
                         None => remover.require_ended_by_repair(draft, &file)?,
                     }
                     has_ended = true;
@@ -140,9 +141,12 @@ impl LostCommit<'_> {
 
     /// The empty rows that RockLake stored in place of the commit's delete files.
     fn end_placeholders(&self, draft: &mut Draft, context: &Context) -> Planned {
-        for row in draft.rows::<DeleteFile>(&[0])? {
-            if row.path.is_empty() && Some(row.lifetime().begin) == self.snapshot {
-                end::row(draft, &row.key(), context)?;
+        let keys = self
+            .snapshot
+            .and_then(|snapshot| context.placeholders.get(&snapshot));
+        for key in keys.into_iter().flatten() {
+            if draft.get(key)?.is_some() {
+                end::row(draft, key, context)?;
             }
         }
         Ok(())

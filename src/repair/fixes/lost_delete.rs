@@ -14,7 +14,10 @@ pub fn register(draft: &mut Draft, table_id: TableId, path: &str, context: &Cont
     let Some(target) = Target::of(&lost.footer) else {
         return manual("The delete file's footer does not name one data file.");
     };
-    let mut files = draft.of_table::<DataFile>(table_id)?;
+    let named = draft
+        .files_of(table_id)?
+        .named(paths::file_name(&target.path));
+    let mut files: Vec<_> = named.cloned().collect();
     files.retain(|file| file.lifetime().is_open() && target.is(file));
     let [file] = files.as_slice() else {
         return manual("The data file that it deletes from is not live in the table.");

@@ -1,5 +1,7 @@
 //! A file that a client wrote and committed, and that RockLake did not register.
 
+use std::rc::Rc;
+
 use super::context::Context;
 use crate::files::{Footer, Lookup};
 use crate::lake::TableId;
@@ -9,7 +11,7 @@ pub struct LostFile {
     /// Relative to the table's directory.
     pub path: String,
     pub size: u64,
-    pub footer: Footer,
+    pub footer: Rc<Footer>,
 }
 
 impl LostFile {
@@ -18,8 +20,7 @@ impl LostFile {
         let Lookup::Listed(object) = listing.find(full_path) else {
             return manual("The file is gone.");
         };
-        let store = listing.store();
-        let Ok(footer) = store.call().wait(Footer::read(store, object.target()))? else {
+        let Some(footer) = context.footer_of(object)? else {
             return manual(
                 "The file's footer cannot be read, so its commit may never have finished.",
             );

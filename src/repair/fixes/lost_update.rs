@@ -145,15 +145,16 @@ impl Search<'_> {
                 .context
                 .changes
                 .did(remover.table_id, self.snapshot, Verb::InlinedDelete);
-        let mut seen = remover.files.clone();
-        seen.retain(|file| {
+        if wanted.is_empty() {
+            return Ok(());
+        }
+        let files = draft.files_of(remover.table_id)?.all();
+        let seen = files.filter(|file| {
             let may_be_replaced = has_inlined_deletes || file.record_count <= wanted.len();
-            file.lifetime().contains(self.snapshot.previous())
-                && may_be_replaced
-                && !wanted.is_empty()
+            file.lifetime().contains(self.snapshot.previous()) && may_be_replaced
         });
         let mut matched = RoaringTreemap::new();
-        for file in seen {
+        for file in Vec::from_iter(seen.cloned()) {
             let ids = RowIds::of(&file, remover.context)?;
             let positions = ids.positions_of(&wanted);
             if positions.is_empty() || (positions.len() < file.record_count && !has_inlined_deletes)

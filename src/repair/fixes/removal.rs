@@ -3,15 +3,15 @@
 //! A delete file names positions in a data file. A repair or a merge may since have copied those rows to another
 //! file, and there they are found by their row ids.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::ops::Range;
 
 use roaring::RoaringTreemap;
 
 use super::context::Context;
+use crate::catalog::Fields;
 use crate::catalog::entities::{DataFile, SNAPSHOT, Snapshot};
-use crate::catalog::{Fields, paths};
-use crate::lake::{FileId, REPAIR_AUTHOR, SnapshotId, TableId, Verb};
+use crate::lake::{FileId, REPAIR_AUTHOR, SnapshotId, TableId};
 use crate::repair::draft::{Draft, Planned, manual};
 
 pub const COPY_INSTEAD: &str = "Copy the table's right rows to a new table.";
@@ -58,43 +58,23 @@ impl RowIds {
 pub struct Remover<'a> {
     pub context: &'a Context,
     pub table_id: TableId,
-    /// Every row, by id.
-    pub files: Vec<DataFile>,
     /// Of the commits before it in this plan.
     earlier: &'a Removals,
     pub found: Removals,
-    /// Positions in `files`.
-    live_by_lineage: HashMap<u64, usize>,
 }
 
 impl<'a> Remover<'a> {
-    pub fn new(
-        draft: &mut Draft,
-        table_id: TableId,
-        earlier: &'a Removals,
-        context: &'a Context,
-    ) -> Planned<Self> {
-        let files = draft.of_table::<DataFile>(table_id)?;
-        let live = files
-            .iter()
-            .enumerate()
-            .filter(|(_, file)| file.lifetime().is_open());
-        Ok(Self {
-            live_by_lineage: live
-                .map(|(position, file)| (paths::lineage(&file.path), position))
-                .collect(),
+    pub fn new(table_id: TableId, earlier: &'a Removals, context: &'a Context) -> Self {
+        Self {
             context,
             table_id,
-            files,
             earlier,
             found: Removals::new(),
-        })
+        }
     }
 
-    /// The live file that is this one, or that a repair wrote in its place.
-    pub fn successor_of(&self, file: &DataFile) -> Option<&DataFile> {
-        let position = self.live_by_lineage.get(&paths::lineage(&file.path))?;
-        Some(&self.files[*position])
+    pub fn successor_of(&self, draft: &mut Draft, file: &DataFile) -> Planned<Option<DataFile>> {
+        Ok(draft.files_of(self.table_id)?.successor_of(file).cloned())
     }
 
     /// Removes rows of `file` as the commit at `snapshot` saw it. Returns the positions of those that were gone already.
@@ -111,8 +91,8 @@ impl<'a> Remover<'a> {
         {
             return manual("Its positions lie outside the data file.");
         }
-        self.remove_from_merges(file, positions, snapshot)?;
-        let Some(live) = self.successor_of(file).cloned() else {
+        self.remove_from_merges(draft, file, positions, snapshot)?;
+        let Some(live) = self.successor_of(draft, file)? else {
             self.require_ended_by_repair(draft, file)?;
             return Ok(positions.clone());
         };
@@ -145,21 +125,16 @@ impl<'a> Remover<'a> {
     /// The client that merged did not know that these rows were deleted.
     fn remove_from_merges(
         &mut self,
+        draft: &mut Draft,
         file: &DataFile,
         positions: &RoaringTreemap,
         snapshot: SnapshotId,
     ) -> Planned {
-        let changes = self.context.changes.of_table(self.table_id);
-        let merges = changes
-            .iter()
-            .filter(|change| matches!(change.verb, Verb::Merge | Verb::Rewrite));
-        for merge in merges.filter(|merge| merge.snapshot > snapshot) {
-            let outputs = self
-                .files
-                .iter()
-                .filter(|output| output.lifetime().begin == merge.snapshot);
-            for output in outputs.cloned().collect::<Vec<_>>() {
-                let Some(live) = self.successor_of(&output).cloned() else {
+        let merges = self.context.merges_of(self.table_id);
+        for merge in merges.filter(|&merge| merge > snapshot) {
+            let outputs = draft.files_of(self.table_id)?.begun_at(merge);
+            for output in Vec::from_iter(outputs.cloned()) {
+                let Some(live) = self.successor_of(draft, &output)? else {
                     continue;
                 };
                 let has_row_ids = self
@@ -168,10 +143,9 @@ impl<'a> Remover<'a> {
                     .footer
                     .row_id_position()
                     .is_some();
-                if !has_row_ids || self.was_updated_between(file.lifetime().begin, merge.snapshot) {
+                if !has_row_ids || self.was_updated_between(file.lifetime().begin, merge) {
                     return manual(format!(
-                        "Snapshot {} has merged the table's files since, and its output does not show which rows were meant. {COPY_INSTEAD}",
-                        merge.snapshot
+                        "Snapshot {merge} has merged the table's files since, and its output does not show which rows were meant. {COPY_INSTEAD}"
                     ));
                 }
                 let wanted = RowIds::of(file, self.context)?.at(positions);
@@ -195,11 +169,7 @@ impl<'a> Remover<'a> {
 
     /// A file that RockLake ended by mistake will come back with all its rows.
     pub fn require_ended_by_repair(&self, draft: &mut Draft, file: &DataFile) -> Planned {
-        let lineage = paths::lineage(&file.path);
-        let rows = self
-            .files
-            .iter()
-            .filter(|other| paths::lineage(&other.path) == lineage);
+        let rows = draft.files_of(self.table_id)?.in_lineage_of(&file.path);
         let end = rows
             .filter_map(|other| other.end_snapshot)
             .max()

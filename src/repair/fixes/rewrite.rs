@@ -102,16 +102,14 @@ impl<'a> Rewriter<'a> {
         let snapshot = &self.context.snapshot;
         let file_id = snapshot.take_file_id(draft)?;
         let rows = new.footer.rows();
-        // RockLake hides a file whose stated row ids a later one covers, so this one states new ids.
-        let first_row_id = if self.has_registered {
-            totals::take_next_row_ids(draft, self.table_id, 0, rows)?
-        } else {
+        if !self.has_registered {
             self.columns = draft.of_table(self.table_id)?;
             self.partition_values = draft.of_table(self.table_id)?;
             self.partition_values.sort_by_key(|row| row.data_file_id);
-            totals::take_row_ids(draft, self.table_id, rows)?
-        };
+        }
         self.has_registered = true;
+        // RockLake hides a file whose stated row ids a later one covers, so this one states new ids.
+        let first_row_id = totals::take_row_ids(draft, self.table_id, rows)?;
         let directory = old
             .path
             .strip_suffix(paths::file_name(&old.path))

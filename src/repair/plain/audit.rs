@@ -4,7 +4,7 @@ use super::changes::create;
 use crate::ducklake::{AUDIT_TABLE, Backend, Datum, Metadata, SqlColumn, SqlTable};
 use crate::error::Result;
 use crate::lake::SnapshotId;
-use crate::repair::audit::{self, Content, Record, StoredEntry};
+use crate::repair::audit::{self, Entries, Record, StoredEntry};
 
 const COLUMNS: [(&str, &str); 4] = [
     ("entry_number", "BIGINT"),
@@ -15,22 +15,27 @@ const COLUMNS: [(&str, &str); 4] = [
 
 /// Oldest first.
 pub fn entries(metadata: &Metadata) -> Result<Vec<StoredEntry>> {
-    let mut entries = Vec::new();
+    let mut rows = Vec::new();
     metadata.each_row(AUDIT_TABLE, &COLUMNS.map(|(name, _)| name), |row| {
-        let [number, repair_id, snapshot_id, entry] = row.cells();
+        let [number, name, snapshot_id, entry] = row.cells();
         let id = |cell: crate::ducklake::Cell| cell.unsigned().ok().flatten().unwrap_or(0);
-        entries.push(StoredEntry {
-            key: audit::key(
-                SnapshotId(id(snapshot_id)),
-                &repair_id.shown().unwrap_or_default(),
-            ),
-            seq: id(number),
-            content: Content::of_json(entry.shown().unwrap_or_default().as_bytes()),
-        });
+        let key = audit::key(
+            SnapshotId(id(snapshot_id)),
+            &name.shown().unwrap_or_default(),
+        );
+        rows.push((
+            key,
+            id(number),
+            entry.shown().unwrap_or_default().into_owned(),
+        ));
         Ok(())
     })?;
-    entries.sort_by_key(|entry| entry.seq);
-    Ok(entries)
+    rows.sort();
+    let mut entries = Entries::default();
+    for (key, number, json) in rows {
+        entries.add(&key, number, Ok(json.as_bytes()));
+    }
+    Ok(entries.oldest_first())
 }
 
 /// The statements that store the record. `snapshot` is the latest once its steps are applied.
@@ -54,10 +59,11 @@ pub(super) fn statements(
     }
     let name = metadata.name_in_sql(&table);
     let backend: Backend = metadata.address().backend();
-    let repair_id = Datum::Text(record.repair_id.clone()).literal(backend);
-    let entry = Datum::Text(record.into_json(snapshot)?).literal(backend);
-    statements.push(format!(
-        "INSERT INTO {name} SELECT count(*) + 1, {repair_id}, {snapshot}, {entry} FROM {name}"
-    ));
+    for (own_name, json) in record.to_stored(snapshot)? {
+        let [own_name, json] = [own_name, json].map(|text| Datum::Text(text).literal(backend));
+        statements.push(format!(
+            "INSERT INTO {name} SELECT count(*) + 1, {own_name}, {snapshot}, {json} FROM {name}"
+        ));
+    }
     Ok(statements)
 }

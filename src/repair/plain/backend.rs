@@ -30,7 +30,11 @@ impl Backend for Draft<'_> {
             };
             let sources: Vec<_> = columns.iter().map(|name| source(name)).collect();
             let filter = only.map(|(name, id)| (source(name), id));
-            for handle in self.rows(&stored, owner)? {
+            let wanted = match filter {
+                Some((Source::At(position), id)) => Some((position, id)),
+                _ => None,
+            };
+            for handle in self.rows_near(&stored, owner, wanted)? {
                 let row = self.values(handle)?;
                 if filter
                     .as_ref()

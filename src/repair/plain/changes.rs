@@ -20,12 +20,17 @@ use crate::text::printable;
 /// They differ from run to run, and each backend spells them in its own way.
 pub(super) const TIME_COLUMNS: [&str; 2] = ["snapshot_time", "schedule_start"];
 
+/// An INSERT takes further rows until it is this long. DuckDB spends far more on a statement than on a row.
+const INSERT_BYTES: usize = 32 << 10;
+
 #[derive(Default)]
 pub(super) struct Changes {
     pub steps: Vec<Step>,
     /// In the backend's own SQL. Unlike those of the steps, they hold secrets.
     pub statements: Vec<String>,
     pub files: Vec<NewFile>,
+    /// The table into which the last statement inserts, if it does.
+    inserting_into: Option<String>,
     hasher: Xxh3,
 }
 
@@ -42,7 +47,13 @@ impl Changes {
             let step = changes.add_statement(&table.name, create(draft.metadata, table), origin);
             step.after = Some(created.encode()?);
         }
+        // How many rows have the key of each stored row that changes.
         let mut bearers = HashMap::<(&str, Vec<&Datum>), usize>::new();
+        for (_, slot) in draft.changes() {
+            if let Some(row) = &slot.stored {
+                bearers.insert((&slot.table.name, key_of(&slot.table, row)), 0);
+            }
+        }
         for slot in &draft.slots {
             let mut keys: Vec<_> = slot
                 .stored
@@ -52,7 +63,9 @@ impl Changes {
                 .collect();
             keys.dedup();
             for key in keys {
-                *bearers.entry((&slot.table.name, key)).or_default() += 1;
+                bearers
+                    .entry((&slot.table.name, key))
+                    .and_modify(|count| *count += 1);
             }
         }
         for (_, slot) in draft.changes() {
@@ -93,15 +106,37 @@ impl Changes {
         statement: String,
         origin: &Arc<Origin>,
     ) -> &mut Step {
+        let shown = format!("{statement};");
+        self.statements.push(statement);
+        self.inserting_into = None;
+        self.add_step(subject, shown, origin)
+    }
+
+    fn add_step(&mut self, subject: &str, sql: String, origin: &Arc<Origin>) -> &mut Step {
         self.hasher.update(subject.as_bytes());
         let at = self.steps.len();
         self.steps.push(Step {
             object: Some(subject.into()),
-            sql: Some(format!("{statement};")),
+            sql: Some(sql),
             ..Step::proposed(origin.clone())
         });
-        self.statements.push(statement);
         &mut self.steps[at]
+    }
+
+    /// Makes a new row part of the last statement where it can.
+    fn add_write(&mut self, sql: &Sql, slot: &Slot, has_twin: bool) {
+        let new_row = slot.planned.as_ref().filter(|_| slot.stored.is_none());
+        let is_same_table = self.inserting_into.as_ref() == Some(&sql.table.name);
+        match (new_row, self.statements.last_mut()) {
+            (Some(row), Some(insert)) if is_same_table && insert.len() < INSERT_BYTES => {
+                *insert += ", ";
+                *insert += &sql.values(row);
+            }
+            _ => {
+                self.statements.push(sql.statement(slot, has_twin));
+                self.inserting_into = new_row.map(|_| sql.table.name.clone());
+            }
+        }
     }
 
     fn add_file(&mut self, file: &NewFile, origin: &Arc<Origin>) -> Result<()> {
@@ -134,13 +169,10 @@ impl Changes {
 
     fn add_row(&mut self, metadata: &Metadata, slot: &Slot, has_twin: bool) -> Result<()> {
         let table = &*slot.table;
-        let sql = |reveals_secrets| {
-            Sql {
-                metadata,
-                table,
-                reveals_secrets,
-            }
-            .statement(slot, has_twin)
+        let sql = |reveals_secrets| Sql {
+            metadata,
+            table,
+            reveals_secrets,
         };
         let image = |row: &Option<Arc<[Datum]>>| {
             row.as_ref()
@@ -156,8 +188,9 @@ impl Changes {
         }
         let row = slot.stored.as_ref().or(slot.planned.as_ref());
         let label = label(table, row.map_or(&[], |row| row));
-        let step = self.add_statement(&label, sql(true), &slot.origin.clone().unwrap_or_default());
-        step.sql = Some(sql(false) + ";");
+        self.add_write(&sql(true), slot, has_twin);
+        let shown = [&sql(false).statement(slot, has_twin), ";"].concat();
+        let step = self.add_step(&label, shown, &slot.origin.clone().unwrap_or_default());
         step.before = image(&slot.stored)?;
         step.after = image(&slot.planned)?;
         Ok(())
@@ -211,16 +244,9 @@ impl Sql<'_> {
         let name = self.metadata.name_in_sql(self.table);
         let all = 0..self.table.columns.len();
         let Some(stored) = &slot.stored else {
-            let values = slot
-                .planned
-                .iter()
-                .flat_map(|row| all.clone().map(|at| self.value(row, at)));
-            let columns = all.clone().map(|at| self.column(at));
-            let (columns, values) = (
-                Vec::from_iter(columns).join(", "),
-                Vec::from_iter(values).join(", "),
-            );
-            return format!("INSERT INTO {name} ({columns}) VALUES ({values})");
+            let columns = Vec::from_iter(all.map(|at| self.column(at))).join(", ");
+            let values = self.values(slot.planned.as_deref().unwrap_or_default());
+            return format!("INSERT INTO {name} ({columns}) VALUES {values}");
         };
         let condition = if has_twin || key_positions(self.table).next().is_none() {
             let place = match self.metadata.address().backend() {
@@ -242,6 +268,11 @@ impl Sql<'_> {
             "UPDATE {name} SET {} WHERE {condition}",
             Vec::from_iter(assignments).join(", ")
         )
+    }
+
+    fn values(&self, row: &[Datum]) -> String {
+        let values = (0..row.len()).map(|at| self.value(row, at));
+        format!("({})", Vec::from_iter(values).join(", "))
     }
 
     fn matching(&self, row: &[Datum], positions: impl Iterator<Item = usize>) -> String {

@@ -31,17 +31,19 @@ struct Sheet {
     is_whole: bool,
     read_owners: HashSet<u64>,
     rows: Vec<Handle>,
-    /// A row stays listed under every table id that it has had.
-    by_owner: HashMap<u64, BTreeSet<usize>>,
+    /// The rows by their ids in one column, for the positions of those that have been searched. A row stays listed
+    /// under every id that it has had.
+    indexes: HashMap<usize, BTreeSet<(u64, usize)>>,
 }
 
-/// What is not a row, and is taken back with a fix's rows.
-#[derive(Clone, Default)]
-pub(super) struct Allocations {
-    /// `None` while some rows cannot be read, since they may hold any id.
-    pub next_ids: Option<NextIds>,
-    pub tables: usize,
-    pub files: usize,
+/// The state of a draft before some changes, to which it can be taken back.
+#[must_use]
+pub(super) struct Savepoint {
+    next_ids: Option<NextIds>,
+    tables: usize,
+    files: usize,
+    changed: usize,
+    replaced: usize,
 }
 
 pub(super) struct Draft<'a> {
@@ -51,6 +53,7 @@ pub(super) struct Draft<'a> {
     pub changed: Vec<Handle>,
     pub new_tables: Vec<(Arc<SqlTable>, Arc<Origin>)>,
     pub new_files: Vec<(NewFile, Arc<Origin>)>,
+    /// `None` while some rows cannot be read, since they may hold any id.
     pub next_ids: Option<NextIds>,
     /// The stored lake's.
     pub latest: SnapshotId,
@@ -61,7 +64,9 @@ pub(super) struct Draft<'a> {
     sheets: HashMap<String, Sheet>,
     /// SQL tables have no index by table id, so the rows of all these are read in one pass.
     expected: HashSet<u64>,
+    /// The slots as they were before each change since the first open savepoint.
     replaced: Vec<(Handle, Slot)>,
+    open_savepoints: usize,
 }
 
 impl<'a> Draft<'a> {
@@ -79,6 +84,7 @@ impl<'a> Draft<'a> {
             sheets: HashMap::new(),
             expected: HashSet::new(),
             replaced: Vec::new(),
+            open_savepoints: 0,
         }
     }
 
@@ -93,26 +99,50 @@ impl<'a> Draft<'a> {
         fix: impl FnOnce(&mut Self) -> Planned,
     ) -> Planned {
         self.origin = origin;
-        let changed = self.changed.len();
-        let before = Allocations {
+        let savepoint = self.savepoint();
+        let outcome = fix(self);
+        match outcome {
+            Ok(()) => self.keep(savepoint),
+            Err(_) => self.take_back(savepoint),
+        }
+        outcome
+    }
+
+    /// Savepoints can nest.
+    pub fn savepoint(&mut self) -> Savepoint {
+        self.open_savepoints += 1;
+        Savepoint {
             next_ids: self.next_ids,
             tables: self.new_tables.len(),
             files: self.new_files.len(),
-        };
-        let outcome = fix(self);
-        let replaced = std::mem::take(&mut self.replaced);
-        if outcome.is_err() {
-            for (handle, slot) in replaced.into_iter().rev() {
-                self.slots[handle.0] = slot;
-            }
-            for (table, _) in self.new_tables.drain(before.tables..) {
-                self.sheets.remove(&table.name);
-            }
-            self.changed.truncate(changed);
-            self.new_files.truncate(before.files);
-            self.next_ids = before.next_ids;
+            changed: self.changed.len(),
+            replaced: self.replaced.len(),
         }
-        outcome
+    }
+
+    pub fn keep(&mut self, _: Savepoint) {
+        self.open_savepoints -= 1;
+        if self.open_savepoints == 0 {
+            self.replaced = Vec::new();
+        }
+    }
+
+    pub fn take_back(&mut self, before: Savepoint) {
+        self.open_savepoints -= 1;
+        for (handle, slot) in self.replaced.drain(before.replaced..).rev() {
+            if let (Some(sheet), Some(values)) =
+                (self.sheets.get_mut(&slot.table.name), &slot.planned)
+            {
+                sheet.file_under(values, handle);
+            }
+            self.slots[handle.0] = slot;
+        }
+        for (table, _) in self.new_tables.drain(before.tables..) {
+            self.sheets.remove(&table.name);
+        }
+        self.changed.truncate(before.changed);
+        self.new_files.truncate(before.files);
+        self.next_ids = before.next_ids;
     }
 
     /// The slots whose rows differ from the stored ones.
@@ -158,21 +188,27 @@ impl Draft<'_> {
 
     /// The rows that have not been removed. `owner` counts only in a table that has a table id.
     pub fn rows(&mut self, table: &SqlTable, owner: Option<TableId>) -> Planned<Vec<Handle>> {
-        let owner = owner
-            .map(|id| id.0)
-            .filter(|_| owner_position(table).is_some());
+        self.rows_near(table, owner, None)
+    }
+
+    /// The same, but it may leave out those that do not have this id in the column at this position.
+    pub fn rows_near(
+        &mut self,
+        table: &SqlTable,
+        owner: Option<TableId>,
+        wanted: Option<(usize, u64)>,
+    ) -> Planned<Vec<Handle>> {
+        let of_owner = owner_position(table).zip(owner.map(|id| id.0));
+        let owner = of_owner.map(|(_, id)| id);
         self.load(table, owner)?;
+        // Every table has the same column ids, but no other has its file ids.
+        let is_rare = |&(position, _): &(usize, u64)| {
+            owner.is_none() || table.columns[position].name.ends_with("file_id")
+        };
         let sheet = sheet_of(&mut self.sheets, table)?;
-        let mut rows = match owner {
+        let mut rows = match wanted.filter(is_rare).or(of_owner) {
             None => sheet.rows.clone(),
-            Some(id) => sheet
-                .by_owner
-                .get(&id)
-                .into_iter()
-                .flatten()
-                .copied()
-                .map(Handle)
-                .collect(),
+            Some((position, id)) => sheet.filed_under(position, id, &self.slots),
         };
         rows.retain(|handle| {
             let planned = self.slots[handle.0].planned.as_deref();
@@ -282,14 +318,31 @@ impl Sheet {
             is_whole: false,
             read_owners: HashSet::new(),
             rows: Vec::new(),
-            by_owner: HashMap::new(),
+            indexes: HashMap::new(),
         }
     }
 
     fn file_under(&mut self, values: &[Datum], row: Handle) {
-        if let Some(id) = owner_of(&self.table, values) {
-            self.by_owner.entry(id).or_default().insert(row.0);
+        for (&position, index) in &mut self.indexes {
+            index.extend(values[position].id().map(|id| (id, row.0)));
         }
+    }
+
+    fn filed_under(&mut self, position: usize, id: u64, slots: &[Slot]) -> Vec<Handle> {
+        let index = self.indexes.entry(position).or_insert_with(|| {
+            let mut index = BTreeSet::new();
+            for row in &self.rows {
+                let slot = &slots[row.0];
+                let id = slot
+                    .planned
+                    .as_ref()
+                    .and_then(|values| values[position].id());
+                index.extend(id.map(|id| (id, row.0)));
+            }
+            index
+        });
+        let rows = index.range((id, 0)..=(id, usize::MAX));
+        rows.map(|&(_, row)| Handle(row)).collect()
     }
 }
 

@@ -38,7 +38,9 @@ impl Image {
     }
 
     pub fn encode(&self) -> Result<Vec<u8>> {
-        serde_json::to_vec(self).map_err(|cause| Error::internal(cause))
+        let mut image = serde_json::to_vec(self).map_err(|cause| Error::internal(cause))?;
+        image.shrink_to_fit();
+        Ok(image)
     }
 
     pub fn decode(image: &[u8]) -> Option<Self> {

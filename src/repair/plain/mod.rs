@@ -7,6 +7,7 @@ mod changes;
 mod draft;
 mod image;
 mod plan;
+mod planner;
 mod protocol;
 mod rewind;
 mod session;

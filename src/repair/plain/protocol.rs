@@ -4,10 +4,12 @@ use super::audit;
 use super::changes::Changes;
 use crate::WritePermit;
 use crate::ducklake::{Metadata, Source};
+use crate::embedded::process::release_freed_memory;
 use crate::error::{Error, Result, retry_superseded};
 use crate::lake::SnapshotId;
-use crate::repair::apply::{not_verified, plan_changed, repeat_or_refuse};
+use crate::repair::apply::{plan_changed, repeat_or_refuse};
 use crate::repair::audit::Record;
+use crate::repair::protocol::not_verified;
 use crate::repair::rows::{Content, NewFile};
 use crate::repair::step::{Report, Status, Step};
 use crate::store::write::Writable;
@@ -58,6 +60,8 @@ pub(super) fn run(
     if !order.confirm || first.changes.steps.is_empty() {
         return Ok(dry_run(first));
     }
+    drop(first);
+    release_freed_memory();
 
     let address = source.address.to_string();
     call.begin_writing(format!(
@@ -92,9 +96,12 @@ pub(super) fn run(
         undoes,
         String::new(),
         &steps,
-    );
+    )?;
     statements.extend(audit::statements(&locked, record, current.latest)?);
+    release_freed_memory();
     locked.commit(&statements, WritePermit::GRANTED)?;
+    drop(statements);
+    release_freed_memory();
     call.note_written(format!(
         "It wrote {repair_id} to {address}: rocklake_audit() shows its steps."
     ));

@@ -1,14 +1,18 @@
 //! What planning a repair and planning a restore have in common: the first verify, the files, and the check of the draft.
 
+use std::collections::HashSet;
+
 use super::changes::Changes;
 use super::draft::Draft;
 use super::protocol::Plan;
 use crate::checks::rules::lifetimes::LIFETIME_PAST_LATEST;
 use crate::checks::{Category, NextIds, Options, Outcome};
 use crate::ducklake::{Metadata, verify_held};
+use crate::embedded::process::release_freed_memory;
 use crate::error::{Error, Result};
 use crate::files::{DataRoot, Listing};
 use crate::lake::{SnapshotId, paths};
+use crate::repair::footers::Footers;
 use crate::repair::rows::Surroundings;
 use crate::repair::step::Step;
 use crate::store::{Call, Store};
@@ -18,6 +22,7 @@ pub(super) struct Session {
     options: Options,
     /// The error says why there is none.
     listing: Result<Listing, String>,
+    footers: Footers,
 }
 
 impl Session {
@@ -37,6 +42,7 @@ impl Session {
             call: metadata.call().clone(),
             options,
             listing,
+            footers: Footers::default(),
         })
     }
 
@@ -47,6 +53,7 @@ impl Session {
             &self.call,
             history,
             self.listing.as_ref().map_err(String::as_str),
+            &self.footers,
         ))
     }
 
@@ -54,16 +61,17 @@ impl Session {
     pub fn verify(&self, draft: &mut Draft) -> Result<Outcome> {
         self.call.set_stage("checking the plan");
         let overlay = draft.overlay();
+        release_freed_memory();
         let mut outcome = draft
             .metadata
             .as_if(overlay, |metadata| verify_held(metadata, &self.options))?;
-        let unwritten: Vec<_> = draft
+        let unwritten: HashSet<_> = draft
             .new_files
             .iter()
             .map(|(file, _)| paths::file_name(&file.path))
             .collect();
         outcome.findings.retain(|finding| {
-            let is_unwritten = |path: &String| unwritten.contains(&paths::file_name(path));
+            let is_unwritten = |path: &String| unwritten.contains(paths::file_name(path));
             finding.check.category != Category::Files
                 || !finding.path.as_ref().is_some_and(is_unwritten)
         });
@@ -71,6 +79,7 @@ impl Session {
     }
 
     pub fn finish(&self, draft: &Draft, left: Vec<Step>, errors: u64) -> Result<Plan> {
+        release_freed_memory();
         let appends = draft
             .changes()
             .any(|(_, slot)| slot.table.name == "ducklake_snapshot" && slot.stored.is_none());

@@ -39,6 +39,7 @@ pub(super) fn correct(
             action: Some(witness.action.into()),
             ..Origin::of(first)
         };
+        draft.expect(findings.iter().filter_map(|finding| finding.table_id));
         let around = session.surroundings(before)?;
         let mut after = None;
         let attempt = draft.attempt(Arc::new(origin), |draft| {

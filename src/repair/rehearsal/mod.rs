@@ -20,6 +20,7 @@ use super::step::{Status, Step, overlay_of};
 use super::task::Task;
 use crate::catalog::Catalog;
 use crate::checks::{Options, Outcome};
+use crate::embedded::process::release_freed_memory;
 use crate::error::{Error, Result};
 
 /// A search for the cause of a new fault verifies the catalog several times, so their number is limited.
@@ -102,15 +103,19 @@ impl Rehearsal<'_> {
             return Ok(Vec::new());
         }
         self.catalog.call().set_stage("checking the plan");
+        release_freed_memory();
         let context = self.context;
         let mut harms = stored::harms(steps, context);
-        harms.extend(self.catalog.as_if(overlay_of(steps), |draft| {
-            served::harms(draft, steps, context)
-        })?);
+        if served::is_affected_by(steps) {
+            harms.extend(self.catalog.as_if(overlay_of(steps), |draft| {
+                served::harms(draft, steps, context)
+            })?);
+        }
         if !harms.is_empty() {
             return Ok(harms);
         }
 
+        self.last_outcome = None;
         let outcome = self.verify_after(steps)?;
         let found = Faults::of(&outcome, Some(context.snapshot.id));
         self.last_outcome = Some(outcome);

@@ -49,6 +49,11 @@ struct Changes<'a> {
     removed: Vec<Change<'a>>,
 }
 
+pub fn is_affected_by(steps: &[Step]) -> bool {
+    let mut keys = steps.iter().filter_map(|step| step.key.as_deref());
+    keys.any(|key| DATA_FILE_INDEX.matches(key))
+}
+
 /// `draft` is the catalog with `steps` laid over it.
 pub fn harms(draft: &Catalog, steps: &[Step], context: &Context) -> Result<Vec<Harm>> {
     let index = Index { draft, context };

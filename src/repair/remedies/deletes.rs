@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use super::batch::Batch;
 use super::change_list;
 use crate::files::{Bound, Footer, ValueKind};
 use crate::lake::{FileId, SnapshotId, TableId, paths};
@@ -150,7 +151,7 @@ pub fn redirect(lake: &mut Lake, table_id: TableId, delete_file_id: FileId) -> P
     let directory = lake.directory_of(table_id)?;
     let name = match deletes.is_vector() {
         true => None,
-        false => target_name(&lake.footer(&lake.existing(&directory, &deletes)?)?),
+        false => target_name(&*lake.footer(&lake.existing(&directory, &deletes)?)?),
     };
     files.retain(|file| match &name {
         Some(name) => paths::file_name(&file.path) == name,
@@ -224,14 +225,16 @@ fn follow_merge(lake: &mut Lake, table_id: TableId, deletes: &DeleteFile) -> Pla
 }
 
 /// Registers a delete file that no row names.
-pub fn register(lake: &mut Lake, table_id: TableId, path: &str) -> Planned {
+pub fn register(lake: &mut Lake, table_id: TableId, path: &str, batch: &mut Batch) -> Planned {
     let Some(found) = lake.find_path(path.into(), None)? else {
         return manual("The file is gone.");
     };
     let footer = lake.footer(&found)?;
-    let name = target_name(&footer);
-    let mut files = lake.of_table::<DataFile>(table_id)?;
-    files.retain(|file| file.is_open() && Some(paths::file_name(&file.path)) == name.as_deref());
+    let mut files = match target_name(&footer) {
+        Some(name) => batch.files_named(lake, table_id, &name)?,
+        None => Vec::new(),
+    };
+    files.retain(Dated::is_open);
     let [file] = files.as_slice() else {
         return manual("The data file that it deletes from is not live in the table.");
     };

@@ -1,8 +1,9 @@
 //! Hands each edit and each remedy to the function that carries it out.
 
+use super::batch::Batch;
 use super::{
-    columns, deletes, edits, erased, file_facts, inlined, lost_files, parents, partitions, paths,
-    place, repeats, row_ids, statistics, unusable, values,
+    columns, deletes, edits, erased, file_facts, inlined, parents, partitions, paths, place,
+    repeats, row_ids, statistics, unusable, values,
 };
 use crate::checks::{Edit, Finding, Fix, Group, Remedy};
 use crate::lake::{RowId, TableId};
@@ -10,7 +11,7 @@ use crate::repair::draft::{Planned, manual};
 use crate::repair::rows::Lake;
 
 /// A finding's fix, in a plain DuckLake.
-pub fn mend(lake: &mut Lake, finding: &Finding, fix: &Fix) -> Planned {
+pub fn mend(lake: &mut Lake, finding: &Finding, fix: &Fix, batch: &mut Batch) -> Planned {
     let registers_deletes = |edit: &Edit| matches!(edit, Edit::RegisterDeletes { .. });
     for edit in &fix.edits {
         match (edit, &finding.row) {
@@ -18,18 +19,29 @@ pub fn mend(lake: &mut Lake, finding: &Finding, fix: &Fix) -> Planned {
                 Edit::End(RowId::DataFile { table, file }),
                 Some(RowId::DataFile { file: output, .. }),
             ) if fix.group == Group::Compactions => {
-                edits::drop_merged_input(lake, *table, *file, *output)?;
+                edits::drop_merged_input(lake, *table, *file, *output, batch)?;
             }
             // The commit's delete files name the same rows.
             (Edit::RemoveReplaced { .. }, _) if fix.edits.iter().any(registers_deletes) => {}
-            _ => apply(lake, edit, finding.table_id)?,
+            _ => apply(lake, edit, finding.table_id, batch)?,
         }
     }
     Ok(())
 }
 
-pub fn apply(lake: &mut Lake, edit: &Edit, table_id: Option<TableId>) -> Planned {
+pub fn apply(
+    lake: &mut Lake,
+    edit: &Edit,
+    table_id: Option<TableId>,
+    batch: &mut Batch,
+) -> Planned {
+    if !Batch::takes(edit) {
+        batch.finish(lake)?;
+    }
     match edit {
+        Edit::Remedy(Remedy::RestoreFileRow(table_id, file)) => {
+            batch.restore_row(lake, *table_id, *file)
+        }
         Edit::Remedy(own) => remedy(lake, own),
         Edit::Delete(row) => place::remove(lake, row),
         Edit::FillFields(row) => edits::fill_fields(lake, row),
@@ -42,15 +54,15 @@ pub fn apply(lake: &mut Lake, edit: &Edit, table_id: Option<TableId>) -> Planned
         Edit::RequireIdle { table_id, since } => edits::require_idle(lake, *table_id, *since),
         // Every plan ends with one, whose ids are above all that are in use.
         Edit::AppendSnapshot => lake.backend.new_snapshot().map(drop),
-        Edit::End(row) => edits::end(lake, row),
+        Edit::End(row) => edits::end(lake, row, batch),
         Edit::EndTable(table_id) => parents::end_table(lake, *table_id),
         // No two rows may name one file, so these take back the end itself.
         Edit::ReviveColumn(row) => parents::reopen(lake, row),
         Edit::ReviveTable { table_id, ended_at } => {
             parents::reopen_contents(lake, *table_id, *ended_at)
         }
-        Edit::RegisterData { table_id, path } => lost_files::register(lake, *table_id, path),
-        Edit::RegisterDeletes { table_id, path } => deletes::register(lake, *table_id, path),
+        Edit::RegisterData { table_id, path } => batch.register(lake, *table_id, path),
+        Edit::RegisterDeletes { table_id, path } => deletes::register(lake, *table_id, path, batch),
         Edit::RemoveReplaced { .. } => {
             manual("Its delete files are gone. Delete the old versions of the updated rows.")
         }
@@ -85,6 +97,8 @@ pub fn remedy(lake: &mut Lake, remedy: &Remedy) -> Planned {
             snapshot,
         } => erased::recreate(lake, *table_id, name.as_ref(), *snapshot),
         Remedy::AddColumns(table_id) => columns::add_from_footers(lake, *table_id),
-        Remedy::RestoreFileRow(table_id, file) => lost_files::restore_row(lake, *table_id, *file),
+        Remedy::RestoreFileRow(table_id, file) => {
+            Batch::default().restore_row(lake, *table_id, *file)
+        }
     }
 }

@@ -2,6 +2,7 @@
 
 use uuid::Uuid;
 
+use super::batch::Batch;
 use super::deletes::fold_inlined_deletes;
 use super::place::{self, Place};
 use super::statistics;
@@ -87,7 +88,7 @@ pub fn require_idle(lake: &mut Lake, table_id: TableId, since: SnapshotId) -> Pl
     Ok(())
 }
 
-pub fn end(lake: &mut Lake, row: &RowId) -> Planned {
+pub fn end(lake: &mut Lake, row: &RowId, batch: &mut Batch) -> Planned {
     let now = lake.backend.new_snapshot()?;
     place::end_at(lake, row, now)?;
     match *row {
@@ -103,16 +104,23 @@ pub fn end(lake: &mut Lake, row: &RowId) -> Planned {
             lake.end_now(&deletes)?;
             let ended = lake.data_file(table, file.0)?;
             fold_inlined_deletes(lake, &ended)?;
-            statistics::recount(lake, table)
+            batch.recount_later(table);
+            Ok(())
         }
         _ => Ok(()),
     }
 }
 
 /// A back-dated merge holds all the history of its inputs, so DuckLake removes their rows.
-pub fn drop_merged_input(lake: &mut Lake, table: TableId, file: FileId, output: FileId) -> Planned {
+pub fn drop_merged_input(
+    lake: &mut Lake,
+    table: TableId,
+    file: FileId,
+    output: FileId,
+    batch: &mut Batch,
+) -> Planned {
     if lake.data_file(table, output.0)?.partial_max.0.is_none() {
-        return end(lake, &RowId::DataFile { table, file });
+        return end(lake, &RowId::DataFile { table, file }, batch);
     }
     let input = lake.data_file(table, file.0)?;
     lake.discard(table, &input)?;
@@ -122,5 +130,6 @@ pub fn drop_merged_input(lake: &mut Lake, table: TableId, file: FileId, output: 
     lake.remove_all(&rows)?;
     let rows = lake.of_file::<PartitionValue>(table, file.0)?;
     lake.remove_all(&rows)?;
-    statistics::recount(lake, table)
+    batch.recount_later(table);
+    Ok(())
 }

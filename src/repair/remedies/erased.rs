@@ -1,6 +1,6 @@
 //! Gives an erased table its rows again: its name from the change list, and its files and columns from storage.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use uuid::Uuid;
 
@@ -182,11 +182,13 @@ fn add_files(
 ) -> Planned {
     let listing = lake.listing()?;
     let scheduled = lake.all::<ScheduledFile>()?;
-    let scheduled_as = |object: &Object| {
-        scheduled
-            .iter()
-            .find(|row| paths::file_name(&row.path) == object.name())
-    };
+    // The first row of a name counts.
+    let by_name = scheduled
+        .iter()
+        .rev()
+        .map(|row| (paths::file_name(&row.path), row));
+    let by_name: HashMap<_, _> = by_name.collect();
+    let scheduled_as = |object: &Object| by_name.get(object.name()).copied();
     // The expiry scheduled all the table's files at once. Any others were replaced before, or never committed.
     let erased_at = objects
         .iter()
@@ -197,6 +199,7 @@ fn add_files(
             "Nothing shows which of the files in its directory were committed. {WAY_OUT}"
         ));
     }
+    let mut registrar = lost_files::Registrar::new(lake, table_id)?;
     for object in objects {
         let row = scheduled_as(object);
         if row.and_then(|row| row.schedule_start.as_ref()) != erased_at {
@@ -213,7 +216,7 @@ fn add_files(
                 "Rows of it were deleted or rewritten, so its files alone do not give its rows. {WAY_OUT}"
             ));
         };
-        let mut file = lost_files::row_for(lake, table_id, &found, &footer)?;
+        let mut file = registrar.row_for(lake, &found, &footer)?;
         file.begin_snapshot = begin.0;
         file.data_file_id = match row {
             Some(row) => row.data_file_id,
@@ -223,7 +226,7 @@ fn add_files(
             let added_at = lake.snapshot_that_took(file.data_file_id)?;
             file.begin_snapshot = added_at.unwrap_or(begin).max(begin).0;
         }
-        lost_files::unschedule(lake, &found)?;
+        registrar.unschedule(lake, &found)?;
         lake.insert(file)?;
     }
     Ok(())

@@ -1,10 +1,10 @@
 //! One data file's statistics, against its footer.
 
-use crate::files::{Footer, ValueKind};
+use crate::files::Footer;
 use crate::lake::{ColumnId, Flags, TableId};
 use crate::repair::draft::Planned;
 use crate::repair::fixes::statistics::values::{Fit, Leaf, Values};
-use crate::repair::rows::{Column, DataFile, Dated, FileStats, Lake};
+use crate::repair::rows::{DataFile, Dated, FileStats, Lake};
 
 /// What is known of one column's values in all retained rows.
 #[derive(Default)]
@@ -24,24 +24,6 @@ impl Known {
         }
         self.values.add(values);
     }
-}
-
-/// Whether these rows are the statistics of that file.
-pub fn is_described_by(footer: &Footer, rows: &[FileStats], columns: &[Column]) -> bool {
-    let fits = |row: &FileStats| {
-        let column = columns
-            .iter()
-            .find(|column| column.column_id == row.column_id);
-        let kind = column.and_then(|column| ValueKind::of(&column.column_type));
-        let Some((position, _)) = footer.fields().find(|(_, id)| *id == Some(row.column_id)) else {
-            return false;
-        };
-        kind.is_none_or(|kind| {
-            let stored = kind.bounds(row.min_value.as_deref(), row.max_value.as_deref());
-            stored.min.is_none() || stored == footer.facts(position, Some(kind)).outer
-        })
-    };
-    rows.iter().any(|row| row.rows() == Some(footer.rows())) && rows.iter().all(fits)
 }
 
 /// Corrects the file's rows of statistics, and adds its values to `known`, which has an entry for each leaf.

@@ -1,8 +1,10 @@
 //! Fixes over DuckLake's own tables. Every remedy is here, and so are the edits that a plain DuckLake shares with RockLake.
 
+mod batch;
 mod change_list;
 mod columns;
 mod deletes;
+mod described;
 mod dispatch;
 mod edits;
 mod erased;
@@ -23,6 +25,7 @@ mod unusable;
 mod values;
 pub mod witnesses;
 
+pub use batch::{Batch, expect_footers};
 pub use deletes::fold_inlined_deletes;
 pub use dispatch::{apply, mend, remedy};
 pub use named::{Work, named_files, statistics_of};

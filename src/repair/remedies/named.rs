@@ -1,9 +1,11 @@
 //! The work that the operator asks for by name, and no finding does.
 
+use std::collections::HashMap;
+
 use crate::checks::{Edit, Group};
 use crate::error::{Error, Result};
-use crate::files::TableDirectories;
-use crate::lake::{FileId, RowId, TableId, paths};
+use crate::files::{Object, TableDirectories};
+use crate::lake::{FileId, Names, RowId, TableId, paths};
 use crate::repair::draft::{Planned, Stop, manual};
 use crate::repair::request::Request;
 use crate::repair::rows::{DataFile, Dated, File, Lake, Table};
@@ -39,39 +41,89 @@ pub fn statistics_of(table: &Table) -> Work {
 
 /// `register_files` and `retire_files`: the operator decides what storage cannot.
 pub fn named_files(lake: &mut Lake, request: &Request) -> Result<Vec<Work>> {
-    let mut work = Vec::new();
-    for (parameter, paths) in [
-        (REGISTER_FILES, &request.register_files),
-        (RETIRE_FILES, &request.retire_files),
-    ] {
-        for typed in paths {
-            let shown = paths::without_credentials(typed);
-            let found = if parameter == REGISTER_FILES {
-                to_register(lake, typed)
-            } else {
-                to_retire(lake, typed)
-            };
-            let (table_id, edit) = found.map_err(|stop| match stop {
-                Stop::Manual(reason) => {
-                    Error::BadArgument(format!("{parameter} names {shown:?}. {reason}"))
-                }
-                Stop::Failed(error) => error,
-            })?;
-            let origin = Origin {
-                repair: Some(parameter.into()),
-                action: Some(parameter.into()),
-                check_id: None,
-                reason: format!("{parameter} names {shown}."),
-            };
-            work.push(Work {
-                origin,
-                table_id,
-                edit,
-                file_name: Some(paths::file_name(typed.trim()).into()),
-            });
-        }
-    }
+    let mut work = named_by(
+        lake,
+        REGISTER_FILES,
+        &request.register_files,
+        |lake| {
+            let listing = lake.listing()?;
+            let names = lake.names()?;
+            Ok(Listed {
+                namesakes: request.namesakes_in(listing),
+                directories: TableDirectories::new(listing, &names),
+                names,
+            })
+        },
+        to_register,
+    )?;
+    work.extend(named_by(
+        lake,
+        RETIRE_FILES,
+        &request.retire_files,
+        live_files,
+        to_retire,
+    )?);
     Ok(work)
+}
+
+/// By table, so that the files of one are dealt with together. `read` gathers what `decide` needs for all the paths.
+fn named_by<'a, T>(
+    lake: &mut Lake<'a>,
+    parameter: &str,
+    typed_paths: &[String],
+    read: impl FnOnce(&mut Lake<'a>) -> Planned<T>,
+    decide: fn(&mut Lake, &T, &str) -> Planned<(TableId, Edit)>,
+) -> Result<Vec<Work>> {
+    let refusal = |typed: &str, stop| match stop {
+        Stop::Manual(reason) => {
+            let shown = paths::without_credentials(typed);
+            Error::BadArgument(format!("{parameter} names {shown:?}. {reason}"))
+        }
+        Stop::Failed(error) => error,
+    };
+    let Some(first) = typed_paths.first() else {
+        return Ok(Vec::new());
+    };
+    let known = read(lake).map_err(|stop| refusal(first, stop))?;
+    let mut work = Vec::new();
+    for typed in typed_paths {
+        let (table_id, edit) = decide(lake, &known, typed).map_err(|stop| refusal(typed, stop))?;
+        let origin = Origin {
+            repair: Some(parameter.into()),
+            action: Some(parameter.into()),
+            check_id: None,
+            reason: format!("{parameter} names {}.", paths::without_credentials(typed)),
+        };
+        work.push(Work {
+            origin,
+            table_id,
+            edit,
+            file_name: Some(paths::file_name(typed.trim()).into()),
+        });
+    }
+    work.sort_by_key(|work| work.table_id);
+    Ok(work)
+}
+
+struct Listed<'a> {
+    namesakes: HashMap<&'a str, Vec<&'a Object>>,
+    names: Names,
+    directories: TableDirectories,
+}
+
+/// By file name.
+type LiveFiles = HashMap<String, Vec<DataFile>>;
+
+fn live_files(lake: &mut Lake) -> Planned<LiveFiles> {
+    let mut live = LiveFiles::new();
+    for file in lake.all::<DataFile>()?.into_iter().filter(Dated::is_open) {
+        live.entry(paths::file_name(&file.path).into())
+            .or_default()
+            .push(file);
+    }
+    // Read here in one pass, and not once for the directory of each table.
+    lake.all::<Table>()?;
+    Ok(live)
 }
 
 /// Keeps those whose path is the typed one, in any spelling, or else ends in it.
@@ -89,18 +141,21 @@ fn meant_by<T>(typed: &str, mut files: Vec<(String, T)>) -> Vec<(String, T)> {
     files
 }
 
-fn to_register(lake: &mut Lake, typed: &str) -> Planned<(TableId, Edit)> {
+fn to_register(lake: &mut Lake, listed: &Listed, typed: &str) -> Planned<(TableId, Edit)> {
+    let Listed {
+        namesakes,
+        names,
+        directories,
+    } = listed;
     let listing = lake.listing()?;
-    let objects = listing
-        .objects()
-        .iter()
-        .filter(|object| object.name() == paths::file_name(typed.trim()));
+    let objects = namesakes
+        .get(paths::file_name(typed.trim()))
+        .into_iter()
+        .flatten();
     let objects = objects.map(|object| (listing.location(object).to_string(), object));
     let [(path, object)] = &meant_by(typed, objects.collect())[..] else {
         return manual("That is not one file under the data root. rocklake_files() lists them.");
     };
-    let names = lake.names()?;
-    let directories = TableDirectories::new(listing, &names);
     let is_live = |id: &&TableId| {
         names
             .table(**id)
@@ -119,13 +174,15 @@ fn to_register(lake: &mut Lake, typed: &str) -> Planned<(TableId, Edit)> {
     })
 }
 
-fn to_retire(lake: &mut Lake, typed: &str) -> Planned<(TableId, Edit)> {
+fn to_retire(lake: &mut Lake, files: &LiveFiles, typed: &str) -> Planned<(TableId, Edit)> {
     let mut live = Vec::new();
-    for file in lake.all::<DataFile>()? {
-        if file.is_open() && paths::file_name(&file.path) == paths::file_name(typed.trim()) {
-            let directory = lake.directory_of(TableId(file.table_id))?;
-            live.push((lake.resolve(&directory, file.stored_path())?, file));
-        }
+    for file in files
+        .get(paths::file_name(typed.trim()))
+        .into_iter()
+        .flatten()
+    {
+        let directory = lake.directory_of(TableId(file.table_id))?;
+        live.push((lake.resolve(&directory, file.stored_path())?, file));
     }
     let [(_, file)] = &meant_by(typed, live)[..] else {
         return manual("That is not one live data file. rocklake_files() lists them.");

@@ -4,10 +4,11 @@ use std::collections::{BTreeMap, HashSet};
 
 use super::file_values::{self, Known};
 use crate::catalog::entities;
-use crate::files::{Bound, ValueKind};
+use crate::files::{Bound, Footer, ValueKind};
 use crate::lake::{ColumnType, TableId};
 use crate::repair::draft::Planned;
 use crate::repair::fixes::statistics::values::{Fit, Leaf, Values, leaves};
+use crate::repair::footers::Wanted;
 use crate::repair::rows::*;
 
 /// Footers are large, so only this many are in memory.
@@ -38,6 +39,29 @@ pub fn rebuild(lake: &mut Lake, table_id: TableId) -> Planned {
         }
     }
     Ok(())
+}
+
+/// The data files whose footers [`rebuild`] reads, in its order.
+pub fn footers_needed(lake: &mut Lake, table_id: TableId) -> Planned<Vec<Wanted>> {
+    let directory = lake.directory_of(table_id)?;
+    let mut wanted = Vec::new();
+    for file in lake.retained::<DataFile>(table_id)? {
+        let path = lake.resolve(&directory, file.stored_path())?;
+        wanted.extend(lake.wanted(&path, file.key()));
+    }
+    Ok(wanted)
+}
+
+/// The id after the highest that the file keeps in a column, or 0.
+pub fn row_id_end(footer: &Footer) -> u64 {
+    let whole = Some(ValueKind::Decimal { scale: 0 });
+    match footer
+        .row_id_position()
+        .and_then(|leaf| footer.facts(leaf, whole).outer.max)
+    {
+        Some(Bound::Whole(last)) => u64::try_from(last + 1).unwrap_or(0),
+        _ => 0,
+    }
 }
 
 /// Returns the id after the highest row id that a file keeps in a column.
@@ -71,24 +95,16 @@ fn describe_files(
             let rows = stored
                 .get(&file.data_file_id)
                 .map_or(&[][..], Vec::as_slice);
-            file_values::describe(lake, file, footer.as_ref(), rows, leaves, known)?;
+            file_values::describe(lake, file, footer.as_deref(), rows, leaves, known)?;
             let has_other_footer = footer
                 .as_ref()
                 .is_some_and(|footer| file.footer_size != Some(footer.length as i64));
             if let Some(directory) = &directory
                 && (has_other_footer || with_deletes.contains(&file.data_file_id))
             {
-                file_values::correct_footer_sizes(lake, directory, file, footer.as_ref())?;
+                file_values::correct_footer_sizes(lake, directory, file, footer.as_deref())?;
             }
-            if let Some(footer) = footer
-                && let Some(leaf) = footer.row_id_position()
-                && let Some(Bound::Whole(last)) = footer
-                    .facts(leaf, Some(ValueKind::Decimal { scale: 0 }))
-                    .outer
-                    .max
-            {
-                next_row_id = next_row_id.max(u64::try_from(last + 1).unwrap_or(0));
-            }
+            next_row_id = next_row_id.max(footer.as_deref().map_or(0, row_id_end));
         }
     }
     Ok(next_row_id)

@@ -1,6 +1,6 @@
 //! What a draft's files hold.
 
-use futures::TryStreamExt;
+use std::rc::Rc;
 
 use super::lake::Lake;
 use super::typed::{DataFile, File, NameMapping};
@@ -8,11 +8,13 @@ use crate::files::data::{Data, Numbers, Request, read_data};
 use crate::files::{Footer, Lookup, Object, PartitionTest, Presence, Target};
 use crate::lake::{self, ColumnId, FileKey, MappingId, mapped_column, paths};
 use crate::repair::draft::{Planned, manual};
+use crate::repair::footers::Wanted;
 
 /// In a back-dated file, the snapshot that wrote or deleted each row.
 pub const SNAPSHOT_COLUMN: &str = "_ducklake_internal_snapshot_id";
 
 /// A file that is on storage.
+#[derive(Clone)]
 pub struct Found {
     /// By DuckLake's rule.
     pub path: String,
@@ -74,9 +76,46 @@ impl Lake<'_> {
         }
     }
 
-    pub fn footer(&self, file: &Found) -> Planned<Footer> {
-        let read = Footer::read(self.listing()?.store(), file.target());
-        self.around.call.wait(read)?.or_else(|_| file.unreadable())
+    /// The listed data files in a directory and below it.
+    pub fn data_files_below(&self, directory: &str) -> Planned<Vec<Found>> {
+        let listing = self.listing()?;
+        let place = |object: &Object| listing.location(object).to_string();
+        let objects = listing.objects();
+        let first = objects.partition_point(|object| place(object).as_str() < directory);
+        let mut files = Vec::new();
+        for object in &objects[first..] {
+            let path = place(object);
+            if !path.starts_with(directory) {
+                break;
+            }
+            if paths::is_lake_file(&path) && !object.holds_deletes() {
+                files.extend(self.find_path(path, None)?);
+            }
+        }
+        Ok(files)
+    }
+
+    /// For a list of the footers to expect. `None` if the file was not listed.
+    pub fn wanted(&self, path: &str, key: Option<FileKey>) -> Option<Wanted> {
+        let Lookup::Listed(object) = self.listing().ok()?.find(path) else {
+            return None;
+        };
+        let key = key.as_ref();
+        Some(
+            Target {
+                key,
+                ..object.target()
+            }
+            .into(),
+        )
+    }
+
+    pub fn footer(&self, file: &Found) -> Planned<Rc<Footer>> {
+        let read = self
+            .around
+            .footers
+            .get(self.listing()?.store(), file.target())?;
+        read.or_else(|_| file.unreadable())
     }
 
     /// `None` if the file is gone, cannot be read or is not the one that its row describes.
@@ -85,7 +124,7 @@ impl Lake<'_> {
         directory: &str,
         file: &impl File,
         rows: u64,
-    ) -> Planned<Option<Footer>> {
+    ) -> Planned<Option<Rc<Footer>>> {
         let Some(found) = self
             .find(directory, file)?
             .filter(|found| found.size == file.size())
@@ -94,8 +133,8 @@ impl Lake<'_> {
         };
         let read = self
             .around
-            .call
-            .wait(Footer::read(self.listing()?.store(), found.target()))?;
+            .footers
+            .get(self.listing()?.store(), found.target())?;
         Ok(read.ok().filter(|footer| footer.rows() == rows))
     }
 
@@ -104,7 +143,7 @@ impl Lake<'_> {
         &self,
         directory: &str,
         files: &[DataFile],
-    ) -> Planned<Vec<Option<Footer>>> {
+    ) -> Planned<Vec<Option<Rc<Footer>>>> {
         let mut found = Vec::new();
         for file in files {
             found.push(
@@ -113,8 +152,8 @@ impl Lake<'_> {
             );
         }
         let targets = found.iter().flatten().map(Found::target);
-        let read = Footer::read_all(self.listing()?.store(), targets).try_collect::<Vec<_>>();
-        let mut footers = self.around.call.wait(read)?.into_iter();
+        let store = self.listing()?.store();
+        let mut footers = self.around.footers.get_all(store, targets)?.into_iter();
         let of_file = |(file, found): (&DataFile, &Option<Found>)| {
             found.as_ref()?;
             footers

@@ -11,6 +11,7 @@ use crate::lake::{
     TableId, paths,
 };
 use crate::repair::draft::{Planned, manual};
+use crate::repair::footers::Footers;
 use crate::store::Call;
 
 /// What stays the same for all the fixes of one round.
@@ -19,17 +20,24 @@ pub struct Surroundings<'a> {
     pub history: History,
     /// The error says why there is none.
     listing: Result<&'a Listing, &'a str>,
+    pub footers: &'a Footers,
     changes: OnceCell<ChangeLog>,
     /// By id.
     snapshots: OnceCell<Vec<Snapshot>>,
 }
 
 impl<'a> Surroundings<'a> {
-    pub fn new(call: &'a Call, history: History, listing: Result<&'a Listing, &'a str>) -> Self {
+    pub fn new(
+        call: &'a Call,
+        history: History,
+        listing: Result<&'a Listing, &'a str>,
+        footers: &'a Footers,
+    ) -> Self {
         Self {
             call,
             history,
             listing,
+            footers,
             changes: OnceCell::new(),
             snapshots: OnceCell::new(),
         }
@@ -358,12 +366,23 @@ impl<'a> Lake<'a> {
 
     /// Reserves row ids, and returns the first.
     pub fn take_row_ids(&mut self, table_id: TableId, count: u64) -> Planned<u64> {
-        let first = self.next_row_id(table_id)?;
+        let lowest = self.next_row_id(table_id)?;
+        self.take_row_ids_from(table_id, lowest, count)
+    }
+
+    /// The same, if no row has an id from `lowest` on that the totals do not know of.
+    pub fn take_row_ids_from(
+        &mut self,
+        table_id: TableId,
+        lowest: u64,
+        count: u64,
+    ) -> Planned<u64> {
+        let totals = self.totals(table_id)?;
+        let first = lowest.max(totals.next_row_id.unwrap_or(0));
         let end = first.saturating_add(count);
         if end > LARGEST_ID {
             return manual("The table has no row ids left.");
         }
-        let totals = self.totals(table_id)?;
         self.update(&totals, |row| row.next_row_id = Some(end))?;
         Ok(first)
     }

@@ -12,6 +12,7 @@ use futures::{StreamExt, TryStreamExt};
 use object_store as new;
 use slatedb_rocklake::object_store as old;
 
+use super::wal_ahead::WalAhead;
 use crate::WritePermit;
 use crate::error::Error;
 use crate::store::Store;
@@ -22,6 +23,7 @@ pub(super) struct Bridge {
     permit: WritePermit,
     /// SlateDB wraps store errors beyond recognition, so the last one is kept here.
     last_failure: Arc<Mutex<Option<Error>>>,
+    wal: Arc<WalAhead>,
 }
 
 impl Bridge {
@@ -30,7 +32,13 @@ impl Bridge {
             store: store.clone(),
             permit,
             last_failure: Arc::default(),
+            wal: Arc::default(),
         }
+    }
+
+    /// The writer is open, so every later request goes to the store.
+    pub fn end_replay(&self) {
+        self.wal.expect(&[]);
     }
 
     pub fn last_failure(&self) -> Option<Error> {
@@ -81,6 +89,27 @@ impl Bridge {
                 .map(|()| place.path().clone())
         });
         permitted.map_err(|failure| self.fail(failure))
+    }
+
+    /// `None` leaves the request to the store.
+    async fn read_ahead(
+        &self,
+        path: &new::path::Path,
+        options: &new::GetOptions,
+    ) -> Option<old::GetResult> {
+        let (file, content) = self.wal.get(&self.store, path).await?;
+        let range = match &options.range {
+            Some(range) => range.as_range(file.size).ok()?,
+            None => 0..file.size,
+        };
+        let wanted = content.slice(range.start as usize..range.end as usize);
+        let body = futures::stream::iter([Ok(wanted)]).boxed();
+        Some(old::GetResult {
+            payload: old::GetResultPayload::Stream(body),
+            meta: self.old_meta(file),
+            range,
+            attributes: old::Attributes::new(),
+        })
     }
 
     fn old_meta(&self, meta: new::ObjectMeta) -> old::ObjectMeta {
@@ -159,10 +188,14 @@ impl old::ObjectStore for Bridge {
             head: options.head,
             ..Default::default()
         };
+        let path = self.new_path(path)?;
+        if let Some(answer) = self.read_ahead(&path, &translated).await {
+            return Ok(answer);
+        }
         let got = self
             .store
             .client
-            .get(&self.new_path(path)?, translated)
+            .get(&path, translated)
             .await
             .map_err(|cause| self.error(cause))?;
         let (meta, range, mut attributes) = (
@@ -200,8 +233,12 @@ impl old::ObjectStore for Bridge {
         let bridge = self.clone();
         let prefix = self.new_path(prefix.unwrap_or(&old::path::Path::default()));
         let listing = async move {
-            let objects = bridge.store.list(&prefix?).await;
+            let prefix = prefix?;
+            let objects = bridge.store.list(&prefix).await;
             let objects = objects.map_err(|failure| bridge.fail(failure))?;
+            if prefix == bridge.store.directory("wal") {
+                bridge.wal.expect(&objects);
+            }
             let translated = objects
                 .into_iter()
                 .map(move |meta| Ok(bridge.old_meta(meta)));

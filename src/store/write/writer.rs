@@ -7,9 +7,10 @@ use std::time::Duration;
 use slatedb_rocklake::config::{
     CheckpointOptions, CheckpointScope, FlushOptions, FlushType, WriteOptions,
 };
-use slatedb_rocklake::{CloseReason, Db, ErrorKind, Settings, WriteBatch};
+use slatedb_rocklake::{CloseReason, Db, ErrorKind, Settings};
 use tokio::task::JoinHandle;
 
+use super::batch::{Batch, Change};
 use super::bridge::Bridge;
 use crate::WritePermit;
 use crate::error::{Error, Result};
@@ -20,9 +21,6 @@ const IDLE_LIMIT: Duration = Duration::from_secs(600);
 
 /// A row takes several times its size while it waits in memory.
 const FILLED_SST_BYTES: usize = 8 << 20;
-
-/// A key, and its new value or `None` to delete it.
-pub type Change = (Vec<u8>, Option<Vec<u8>>);
 
 /// A batch that the writer has yet to take in.
 #[must_use]
@@ -37,7 +35,12 @@ pub struct Writer {
 impl Writer {
     /// Fences every other writer. With a wrong key this would lock the database, so read it first.
     pub fn open(store: &Store, key: Option<&EncryptionKey>, permit: WritePermit) -> Result<Self> {
-        Self::open_with(store, key, Settings::default(), permit)
+        // On a timer, a large batch would be encoded for the WAL while SlateDB still holds three copies of it.
+        let on_demand = Settings {
+            flush_interval: None,
+            ..Settings::default()
+        };
+        Self::open_with(store, key, on_demand, permit)
     }
 
     /// For filling a new database in bounded memory.
@@ -47,6 +50,7 @@ impl Writer {
         permit: WritePermit,
     ) -> Result<Self> {
         let sizes = Settings {
+            flush_interval: Some(Duration::from_millis(5)),
             l0_sst_size_bytes: FILLED_SST_BYTES,
             max_unflushed_bytes: FILLED_SST_BYTES + FILLED_SST_BYTES / 4,
             ..Settings::default()
@@ -57,7 +61,7 @@ impl Writer {
     fn open_with(
         store: &Store,
         key: Option<&EncryptionKey>,
-        sizes: Settings,
+        flushing: Settings,
         permit: WritePermit,
     ) -> Result<Self> {
         let settings = Settings {
@@ -66,9 +70,8 @@ impl Writer {
             garbage_collector_options: None,
             l0_max_ssts: 1 << 20,
             l0_max_ssts_per_key: 1 << 20,
-            flush_interval: Some(Duration::from_millis(5)),
             manifest_update_timeout: Duration::from_secs(120),
-            ..sizes
+            ..flushing
         };
         let bridge = Bridge::new(store, permit);
         let mut builder = Db::builder("", Arc::new(bridge.clone())).with_settings(settings);
@@ -76,6 +79,7 @@ impl Writer {
             builder = builder.with_block_transformer(Arc::new(key.clone()));
         }
         let db = step(store.call(), &bridge, builder.build())?;
+        bridge.end_replay();
         Ok(Self {
             db,
             call: store.call().clone(),
@@ -100,14 +104,9 @@ impl Writer {
 
     /// Returns at once, so that the caller can gather the next batch. It is durable only after a flush.
     pub fn queue(&self, changes: impl IntoIterator<Item = Change>) -> Queued {
-        let (db, batch) = (self.db.clone(), batch_of(changes));
-        Queued(self.call.runtime().spawn(async move {
-            let options = WriteOptions {
-                await_durable: false,
-                ..WriteOptions::default()
-            };
-            db.write_with_options(batch, &options).await.map(drop)
-        }))
+        let (db, batch) = (self.db.clone(), Batch::from_iter(changes));
+        let runtime = self.call.runtime();
+        Queued(runtime.spawn(async move { take_in(&db, batch).await }))
     }
 
     pub fn wait_for(&self, queued: Queued) -> Result<()> {
@@ -131,11 +130,17 @@ impl Writer {
         )
     }
 
-    /// One atomic batch, durable on return. Once begun it is not interrupted, so that its outcome is known.
     pub fn write(&self, changes: impl IntoIterator<Item = Change>) -> Result<()> {
-        let batch = batch_of(changes);
+        self.write_batch(Batch::from_iter(changes))
+    }
+
+    /// Atomic, and durable on return. Once begun it is not interrupted, so that its outcome is known.
+    pub fn write_batch(&self, batch: Batch) -> Result<()> {
         self.call.check()?;
-        step(&self.call.unstoppable(), &self.bridge, self.db.write(batch)).map(drop)
+        step(&self.call.unstoppable(), &self.bridge, async {
+            take_in(&self.db, batch).await?;
+            self.db.flush().await
+        })
     }
 }
 
@@ -146,15 +151,14 @@ impl Drop for Writer {
     }
 }
 
-fn batch_of(changes: impl IntoIterator<Item = Change>) -> WriteBatch {
-    let mut batch = WriteBatch::new();
-    for (key, value) in changes {
-        match value {
-            Some(value) => batch.put(key, value),
-            None => batch.delete(key),
-        }
-    }
-    batch
+async fn take_in(db: &Db, batch: Batch) -> Result<(), slatedb_rocklake::Error> {
+    let options = WriteOptions {
+        await_durable: false,
+        ..WriteOptions::default()
+    };
+    db.write_with_options(batch.changes, &options)
+        .await
+        .map(drop)
 }
 
 fn step<T>(

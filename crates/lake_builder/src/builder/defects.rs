@@ -1,6 +1,6 @@
 //! Commits as RockLake 0.47 really stores them, where that is wrong.
 
-use rocklake_doctor::catalog::entities::{Column, DeleteFile, Table, View};
+use rocklake_doctor::catalog::entities::{Column, DeleteFile, FILE_COLUMN_STATS, Table, View};
 use rocklake_doctor::catalog::system::{NEXT_CATALOG_ID, NEXT_FILE_ID};
 
 use super::{Lake, parquet, quoted};
@@ -26,6 +26,30 @@ impl Lake {
                 lake.store_unregistered(&table, rows);
             },
         )
+    }
+
+    /// The client writes one file more than `lost` into a table. The server skips the row ids of them all, and then
+    /// numbers the one that it registers.
+    pub fn lose_files_beside_one(&mut self, table: &str, lost: u64, rows: u64) -> &mut Self {
+        let table = self.table(table);
+        self.commit(
+            &format!("inserted_into_table:{}", table.table_id),
+            |lake, snapshot| {
+                (0..lost).for_each(|_| lake.store_unregistered(&table, rows));
+                lake.next_rows(table.table_id, rows);
+                let numbers = lake.next_rows(table.table_id, rows);
+                lake.add_file(&table, numbers, snapshot);
+            },
+        )
+    }
+
+    /// The server has stored no statistics for any file so far.
+    pub fn lose_file_statistics(&mut self) -> &mut Self {
+        self.rows.retain(|key, _| !FILE_COLUMN_STATS.matches(key));
+        for batch in &mut self.batches {
+            batch.retain(|(key, _)| !FILE_COLUMN_STATS.matches(key));
+        }
+        self
     }
 
     fn store_unregistered(&mut self, table: &Table, rows: u64) {

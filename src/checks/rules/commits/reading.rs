@@ -2,7 +2,9 @@
 //!
 //! A commit is mended whole or not at all, since half of an UPDATE loses or doubles its rows.
 
+use std::cell::OnceCell;
 use std::collections::{HashMap, HashSet};
+use std::rc::Rc;
 
 use chrono::TimeDelta;
 
@@ -19,7 +21,6 @@ const PAUSE_IN_BUCKET: TimeDelta = TimeDelta::seconds(5);
 const FAILED: &str = "a transaction that failed may have left";
 const CONFIRM: &str = "Each call shows its plan, and applies it with confirm := true.";
 
-#[derive(Clone)]
 pub enum Verdict {
     Mend(Vec<Edit>),
     Choose {
@@ -42,7 +43,7 @@ pub enum Count {
         missing: u64,
         found: u64,
         /// The one choice of files that adds up, if there is just one.
-        fitting: Option<HashSet<String>>,
+        fitting: Option<Rc<HashSet<String>>>,
     },
 }
 
@@ -56,8 +57,45 @@ pub struct Unmended<'a> {
     pub count: Count,
 }
 
+/// What the readings of all a table's commits ask of it.
+pub struct TableFacts {
+    last_delete: Option<SnapshotId>,
+    last_merge: Option<SnapshotId>,
+    /// The snapshots that registered the new rows of an UPDATE.
+    updates: HashSet<SnapshotId>,
+    /// How many inlined rows each snapshot ended.
+    inlined_ends: HashMap<SnapshotId, u64>,
+    /// The numbers of rows that its files have.
+    file_lengths: HashSet<u64>,
+    /// The rows of each live file, by its lineage.
+    live_rows: OnceCell<HashMap<u64, u64>>,
+}
+
+impl TableFacts {
+    pub fn of(table: &DoubtedTable) -> Self {
+        let rows = &table.rows;
+        let new_versions = rows
+            .files
+            .iter()
+            .filter(|file| table.updates.contains(&file.id));
+        let mut inlined_ends = HashMap::new();
+        for row in &rows.inlined {
+            *inlined_ends.entry(row.lifetime.end).or_default() += 1;
+        }
+        Self {
+            last_delete: rows.last_change(Verb::is_delete),
+            last_merge: rows.last_change(|verb| matches!(verb, Verb::Merge | Verb::Rewrite)),
+            updates: new_versions.map(|file| file.lifetime.begin).collect(),
+            inlined_ends,
+            file_lengths: rows.files.iter().map(|file| file.record_count).collect(),
+            live_rows: OnceCell::new(),
+        }
+    }
+}
+
 pub struct Reading<'a> {
     pub table: &'a DoubtedTable<'a>,
+    pub facts: &'a TableFacts,
     pub snapshot: SnapshotId,
     pub parts: &'a Unmended<'a>,
     /// Whether RockLake stored an empty row in place of the commit's delete files.
@@ -124,11 +162,8 @@ impl Reading<'_> {
 
     fn is_update(&self) -> bool {
         let table = &self.table.rows;
-        let is_new_version = |file: &DataFile| {
-            file.lifetime.begin == self.snapshot && self.table.updates.contains(&file.id)
-        };
         let in_files = self.has_lost(Verb::Delete)
-            && (table.files.iter().any(is_new_version)
+            && (self.facts.updates.contains(&self.snapshot)
                 || self.parts.data.iter().any(|stray| stray.has_row_ids));
         let inlined =
             self.has_lost(Verb::InlinedDelete) && table.did(self.snapshot, Verb::InlinedInsert);
@@ -151,15 +186,16 @@ impl Reading<'_> {
     }
 
     fn doubt_about_data(&self) -> Option<String> {
-        let (table, data) = (&self.table.rows, &self.parts.data);
+        let data = &self.parts.data;
         if data.is_empty() {
             return None;
         }
         if let Some(doubt) = unreadable(data) {
             return Some(doubt);
         }
-        if let Some(later) = table
-            .last_change(Verb::is_delete)
+        if let Some(later) = self
+            .facts
+            .last_delete
             .filter(|&later| later > self.snapshot)
         {
             return Some(format!(
@@ -190,10 +226,12 @@ impl Reading<'_> {
     }
 
     fn doubt_about_flush(&self) -> Option<String> {
-        let inlined = self.table.rows.inlined.iter();
-        let flushed = inlined
-            .filter(|row| row.lifetime.end == self.snapshot)
-            .count() as u64;
+        let flushed = self
+            .facts
+            .inlined_ends
+            .get(&self.snapshot)
+            .copied()
+            .unwrap_or(0);
         let found = rows_in(&self.parts.data);
         (found != flushed).then(|| {
             format!(
@@ -258,8 +296,7 @@ impl Reading<'_> {
 
     /// A DELETE that writes no delete file removes whole files. If it saw only one, it removed that.
     fn only_file_removed(&self) -> Option<&DataFile> {
-        let is_merge = |verb| matches!(verb, Verb::Merge | Verb::Rewrite);
-        let was_merged_since = self.table.rows.last_change(is_merge) > Some(self.snapshot);
+        let was_merged_since = self.facts.last_merge > Some(self.snapshot);
         if !self.is_by_rocklake() || self.has_placeholder || was_merged_since {
             return None;
         }
@@ -270,10 +307,11 @@ impl Reading<'_> {
     /// Those of these files that are still live, or that a repair has written again.
     fn still_live<'f>(&self, files: impl IntoIterator<Item = &'f DataFile>) -> Vec<Candidate> {
         let table = &self.table.rows;
-        let live = table.files.iter().filter(|file| file.lifetime.is_open());
-        let live: HashMap<_, _> = live
-            .map(|file| (paths::lineage(&file.path.text), file.record_count))
-            .collect();
+        let live = self.facts.live_rows.get_or_init(|| {
+            let live = table.files.iter().filter(|file| file.lifetime.is_open());
+            live.map(|file| (paths::lineage(&file.path.text), file.record_count))
+                .collect()
+        });
         let mut candidates = Vec::new();
         for file in files {
             if let Some(&rows) = live.get(&paths::lineage(&file.path.text)) {
@@ -289,7 +327,13 @@ impl Reading<'_> {
 
     /// RockLake also ignores the end of each file that the DELETE removed whole.
     fn choice_of_range(&self) -> Option<Verdict> {
-        if self.parts.deletes.is_empty() || !self.is_by_rocklake() {
+        let may_reach_an_edge = |stray: &&Stray| {
+            stray.deleted_span.as_ref().is_some_and(|span| {
+                let after_last = span.end().saturating_add(1);
+                *span.start() == 0 || self.facts.file_lengths.contains(&after_last)
+            })
+        };
+        if !self.parts.deletes.iter().any(may_reach_an_edge) || !self.is_by_rocklake() {
             return None;
         }
         let seen: Vec<_> = self.files_seen().collect();

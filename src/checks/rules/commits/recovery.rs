@@ -12,11 +12,11 @@ use crate::lake::TableChange;
 pub static RULES: &[Rule] = &[
     Rule(
         &INSERT_LOST,
-        Stage::Listing(|files, report| report_commits(inserts::findings(files), files, report)),
+        Stage::Listing(|files, report| report_commits(inserts::findings, files, report)),
     ),
     Rule(
         &DELETE_LOST,
-        Stage::Listing(|files, report| report_commits(deletes::findings(files), files, report)),
+        Stage::Listing(|files, report| report_commits(deletes::findings, files, report)),
     ),
     Rule(
         &FILE_PROBABLY_LOST,
@@ -26,18 +26,31 @@ pub static RULES: &[Rule] = &[
 ];
 
 fn report_commits(
-    findings: Vec<(TableChange, Finding)>,
+    findings: fn(&ListedFiles) -> Vec<(TableChange, Finding)>,
     files: &ListedFiles,
     report: &mut Report,
 ) -> usize {
-    if findings.is_empty() {
+    if files.lost_commits.is_empty() {
         return 0;
     }
+    // First, since it makes all the findings too.
     let mut verdicts = Losses::of(files, report).verdicts;
-    for (commit, finding) in findings {
-        report.add(verdicts.complete(finding, commit));
+    for (commit, finding) in findings(files) {
+        // A plan has no use for the thousands that it has just mended.
+        let is_settled = report.is_planning()
+            && lasts(&finding, files.model)
+            && report.mended_at(&finding).is_some();
+        if !is_settled {
+            report.add(verdicts.complete(finding, commit));
+        }
     }
     0
+}
+
+fn lasts(finding: &Finding, model: &Model) -> bool {
+    finding
+        .span
+        .is_some_and(|span| span.contains(model.latest()))
 }
 
 fn commits_registered_all_their_files(files: &ListedFiles, report: &mut Report) -> usize {
@@ -87,11 +100,6 @@ struct Losses {
 impl Losses {
     fn of(files: &ListedFiles, report: &Report) -> Self {
         let model = files.model;
-        let lasts = |finding: &Finding| {
-            finding
-                .span
-                .is_some_and(|span| span.contains(model.latest()))
-        };
         let (mut lost, mut mended) = (Vec::new(), FxHashSet::default());
         for (commit, finding) in inserts::findings(files)
             .into_iter()
@@ -99,7 +107,7 @@ impl Losses {
         {
             if report.mended_at(&finding).is_some() {
                 mended.insert(commit);
-            } else if lasts(&finding) {
+            } else if lasts(&finding, model) {
                 lost.push(commit);
             }
         }
@@ -113,14 +121,14 @@ impl Losses {
                 } = origin
                 {
                     let finding = strays::probably_lost(stray, commit, span, model);
-                    if lasts(&finding) && report.mended_at(&finding).is_none() {
+                    if lasts(&finding, model) && report.mended_at(&finding).is_none() {
                         beside.push(stray);
                     }
                 }
             }
         }
         Self {
-            verdicts: Verdicts::of(files, &lost, &beside),
+            verdicts: Verdicts::of(files, &lost, &beside, report.is_planning()),
             mended,
         }
     }

@@ -1,11 +1,12 @@
 //! Sorts the strays to the commits that may have lost them, and gives each such commit's findings a fix or advice.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::rc::Rc;
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::ledger;
-use super::reading::{Count, Reading, Unmended, Verdict, rows_in};
+use super::reading::{Count, Reading, TableFacts, Unmended, Verdict, rows_in};
 use super::sums::only_subset;
 use crate::checks::engine::*;
 use crate::files::Listing;
@@ -18,22 +19,67 @@ type Commit = (TableId, SnapshotId);
 
 struct Judged {
     verdict: Verdict,
+    edits: EditIndex,
     is_counted: bool,
     findings: usize,
+}
+
+/// The positions of a verdict's edits. A commit can have a finding for each of thousands of files.
+#[derive(Default)]
+struct EditIndex {
+    registering: HashMap<String, usize>,
+    others: Vec<usize>,
+}
+
+impl EditIndex {
+    fn of(verdict: &Verdict) -> Self {
+        let mut index = Self::default();
+        let Verdict::Mend(edits) = verdict else {
+            return index;
+        };
+        for (position, edit) in edits.iter().enumerate() {
+            match edit {
+                Edit::RegisterData { path, .. } | Edit::RegisterDeletes { path, .. } => {
+                    index.registering.insert(path.clone(), position);
+                }
+                _ => index.others.push(position),
+            }
+        }
+        index
+    }
+
+    /// Those that are about the finding's files. The rest belong to the delete.
+    fn of_finding(&self, finding: &Finding, commit: TableChange) -> Vec<usize> {
+        let own = finding
+            .paths()
+            .filter_map(|path| self.registering.get(path));
+        let others = self.others.iter().filter(|_| commit.verb.is_delete());
+        let mut positions: Vec<_> = own.chain(others).copied().collect();
+        positions.sort_unstable();
+        positions.dedup();
+        positions
+    }
 }
 
 pub struct Verdicts {
     by_commit: BTreeMap<Commit, Judged>,
     /// Why no commit was judged.
     unexamined: Option<String>,
+    is_planning: bool,
 }
 
 impl Verdicts {
     /// `lost` and `beside` are the commits and the strays that no repair has dealt with.
-    pub fn of<'a>(files: &'a ListedFiles, lost: &[TableChange], beside: &[&'a Stray]) -> Self {
+    pub fn of<'a>(
+        files: &'a ListedFiles,
+        lost: &[TableChange],
+        beside: &[&'a Stray],
+        is_planning: bool,
+    ) -> Self {
         let mut verdicts = Self {
             by_commit: BTreeMap::new(),
             unexamined: why_unexamined(files),
+            is_planning,
         };
         let Some(listing) = files.state.listing() else {
             return verdicts;
@@ -50,10 +96,12 @@ impl Verdicts {
                 continue;
             };
             count_rows(&mut commits, &table.rows, listing);
+            let facts = TableFacts::of(table);
             let mut waits_for = None;
             for (&snapshot, parts) in &commits {
                 let reading = Reading {
                     table,
+                    facts: &facts,
                     snapshot,
                     parts,
                     has_placeholder: placeholders.contains(&snapshot),
@@ -73,6 +121,7 @@ impl Verdicts {
                     waits_for.get_or_insert(snapshot);
                 }
                 let judged = Judged {
+                    edits: EditIndex::of(&verdict),
                     verdict,
                     is_counted: matches!(parts.count, Count::Confirmed),
                     findings: 0,
@@ -106,13 +155,14 @@ impl Verdicts {
         judged.findings += 1;
         match &judged.verdict {
             Verdict::Mend(edits) => {
-                let own: HashSet<_> = finding.paths().collect();
-                let is_own = |edit: &&Edit| match edit {
-                    Edit::RegisterData { path, .. } | Edit::RegisterDeletes { path, .. } => own.contains(path),
-                    _ => commit.verb.is_delete(),
+                let own = judged.edits.of_finding(&finding, commit);
+                let edits = own.into_iter().map(|position| edits[position].clone());
+                // A plan keeps every finding, and shows no details.
+                let details = if self.is_planning {
+                    Value::Null
+                } else {
+                    json!({"path": finding.path, "snapshot_id": snapshot})
                 };
-                let edits: Vec<_> = edits.iter().filter(is_own).cloned().collect();
-                let details = json!({"path": finding.path, "snapshot_id": snapshot});
                 finding.fixed_by(edits, details)
             }
             Verdict::Choose { .. } if judged.findings > MOST_REPEATS => finding.advising(format!(
@@ -204,10 +254,8 @@ fn count_rows(commits: &mut BTreeMap<SnapshotId, Unmended>, table: &TableRows, l
         let missing = stretch.exactly_missing().filter(|_| !is_confirmed);
         let chosen = missing.and_then(|missing| only_subset(&sizes, missing));
         let fitting = chosen.map(|chosen| {
-            chosen
-                .iter()
-                .map(|&at| strays[at].path.clone())
-                .collect::<HashSet<_>>()
+            let paths = chosen.iter().map(|&at| strays[at].path.clone());
+            Rc::new(paths.collect::<HashSet<_>>())
         });
         for parts in commits {
             parts.count = match missing {

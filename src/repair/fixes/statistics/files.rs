@@ -1,55 +1,37 @@
 //! The statistics of data files, from their Parquet footers.
 
 use std::collections::BTreeMap;
-
-use futures::TryStreamExt;
+use std::rc::Rc;
 
 use super::values::{Fit, Leaf, Values, ValuesByColumn};
+use crate::catalog::Fields;
 use crate::catalog::entities::{DataFile, FILE_COLUMN_STATS, FileColumnStats};
-use crate::catalog::{Fields, paths};
-use crate::files::{ColumnFacts, Footer, Listing, Lookup};
+use crate::files::{ColumnFacts, Footer, Lookup};
 use crate::lake::{ColumnId, Flags};
 use crate::repair::draft::{Draft, Planned, manual};
+use crate::repair::fixes::context::Context;
 
-/// One for each file, in order. `directory` is their table's.
-pub fn read_footers(
-    listing: &Listing,
-    directory: &str,
-    files: &[DataFile],
-) -> Planned<Vec<Footer>> {
-    let mut objects = Vec::new();
-    for file in files {
-        match listing.find(&paths::resolve(directory, file)) {
-            Lookup::Listed(object)
-                if object.size == file.file_size_bytes && file.mapping_id.is_none() =>
-            {
-                objects.push(object.target());
-            }
-            _ => {
-                return manual(format!(
-                    "Data file {} is not under the data root as the catalog describes it, or has a name mapping.",
-                    file.data_file_id
-                ));
-            }
+pub(super) fn footer_of(file: &DataFile, context: &Context) -> Planned<Rc<Footer>> {
+    let object = match context.listing()?.find(&context.path_of(file)) {
+        Lookup::Listed(object)
+            if object.size == file.file_size_bytes && file.mapping_id.is_none() =>
+        {
+            object
         }
-    }
-    let store = listing.store();
-    let read: Vec<_> = store
-        .call()
-        .wait(Footer::read_all(store, objects.into_iter()).try_collect())?;
-    let mut footers = Vec::new();
-    for (file, footer) in files.iter().zip(read) {
-        match footer {
-            Ok(footer) if footer.rows() == file.record_count => footers.push(footer),
-            _ => {
-                return manual(format!(
-                    "The footer of data file {} cannot be read, or is not that file's.",
-                    file.data_file_id
-                ));
-            }
+        _ => {
+            return manual(format!(
+                "Data file {} is not under the data root as the catalog describes it, or has a name mapping.",
+                file.data_file_id
+            ));
         }
+    };
+    match context.footer_of(object)? {
+        Some(footer) if footer.rows() == file.record_count => Ok(footer),
+        _ => manual(format!(
+            "The footer of data file {} cannot be read, or is not that file's.",
+            file.data_file_id
+        )),
     }
-    Ok(footers)
 }
 
 /// Writes the file's statistics where they are absent or are not the footer's, and adds its values to `all`.

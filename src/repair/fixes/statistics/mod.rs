@@ -8,36 +8,70 @@ use std::collections::HashSet;
 
 use self::values::{Fit, Leaf, Values, ValuesByColumn, leaves};
 use super::context::Context;
-use super::{file_rows, footer_size, totals};
-use crate::catalog::Fields;
+use super::{footer_size, totals};
 use crate::catalog::entities::{
-    Column, DataFile, DeleteFile, TABLE_COLUMN_STATS, TableColumnStats,
+    COLUMN, Column, DATA_FILE, DataFile, DeleteFile, FILE_COLUMN_STATS, TABLE_COLUMN_STATS,
+    TableColumnStats,
 };
-use crate::catalog::system::{InlinedDelete, InlinedInsert};
+use crate::catalog::system::{
+    DATA_FILE_INDEX, INLINED_DELETE, INLINED_INSERT, InlinedDelete, InlinedInsert,
+};
+use crate::catalog::{Entity, Fields};
 use crate::files::{Bounds, Footer, Lookup};
 use crate::lake::{FileId, Lifetime, SnapshotId, TableId};
 use crate::repair::draft::{Draft, Planned, manual};
+use crate::repair::footers::Wanted;
+use crate::repair::table_files::row_id_end;
 
-/// Footers are large, so only this many are in memory.
-const FOOTERS_AT_ONCE: usize = 128;
+/// What [`rebuild`] reads of every table.
+pub static READS: [&Entity; 7] = [
+    &COLUMN,
+    &DATA_FILE,
+    &DATA_FILE_INDEX,
+    &FILE_COLUMN_STATS,
+    &TABLE_COLUMN_STATS,
+    &INLINED_INSERT,
+    &INLINED_DELETE,
+];
 
 /// What a column's bounds for the table must be.
 #[derive(Clone, Copy, PartialEq)]
 enum Need {
     /// Filters trust them to leave out no value.
     Covering,
-    /// min() and max() are answered from them as well. See [`totals::Counted::rows_inserted`].
+    /// min() and max() are answered from them as well. See `TableFiles::rows_inserted`.
     Exact,
 }
 
-pub fn rebuild(draft: &mut Draft, table_id: TableId, context: &Context) -> Planned {
+/// The files whose footers [`rebuild`] reads, in its order.
+pub fn footers_needed(
+    draft: &mut Draft,
+    table_id: TableId,
+    context: &Context,
+) -> Planned<Vec<Wanted>> {
+    let mut wanted = Vec::new();
+    for file in readable_files(draft, table_id, context)? {
+        wanted.extend(context.wanted(&context.path_of(&file)));
+        for deletes in footer_size::sized_deletes(draft, &file, context)? {
+            wanted.extend(context.wanted(&deletes.path));
+        }
+    }
+    Ok(wanted)
+}
+
+/// Time travel uses the same bounds, so they cover every retained row.
+fn retained(draft: &Draft) -> Lifetime {
+    Lifetime::since(SnapshotId(draft.catalog.header.floor))
+}
+
+fn readable_files(
+    draft: &mut Draft,
+    table_id: TableId,
+    context: &Context,
+) -> Planned<Vec<DataFile>> {
     let listing = context.listing()?;
-    let columns = draft.of_table::<Column>(table_id)?;
-    let leaves = leaves(&columns);
-    // Time travel uses the same bounds, so they cover every retained row.
-    let retained = Lifetime::since(SnapshotId(draft.catalog.header.floor));
     let mut data_files = draft.of_table::<DataFile>(table_id)?;
-    data_files.retain(|file| file.lifetime().intersect(retained).is_some());
+    data_files.retain(|file| file.lifetime().intersect(retained(draft)).is_some());
     // No query can read a past file that is gone or cut short, so its values need no bounds.
     let is_whole = |file: &DataFile| match listing.find(&context.path_of(file)) {
         Lookup::Listed(object) => object.size == file.file_size_bytes,
@@ -45,8 +79,15 @@ pub fn rebuild(draft: &mut Draft, table_id: TableId, context: &Context) -> Plann
         Lookup::Elsewhere(_) => true,
     };
     data_files.retain(|file| file.lifetime().is_open() || is_whole(file));
+    Ok(data_files)
+}
+
+pub fn rebuild(draft: &mut Draft, table_id: TableId, context: &Context) -> Planned {
+    let data_files = readable_files(draft, table_id, context)?;
+    let columns = draft.of_table::<Column>(table_id)?;
+    let leaves = leaves(&columns);
     let inlined_rows = draft.of_table::<InlinedInsert>(table_id)?;
-    if let Some(entry) = file_rows::entries_without_rows(draft, table_id)?.first() {
+    if let Some(entry) = draft.entries_without_rows(table_id)?.first() {
         return manual(format!(
             "Data file {} is served but has no row, so the bounds would leave out its values. Mend that first.",
             entry.data_file_id
@@ -54,25 +95,23 @@ pub fn rebuild(draft: &mut Draft, table_id: TableId, context: &Context) -> Plann
     }
 
     let mut values = ValuesByColumn::default();
-    let directory = context.directory_of(table_id);
     let mut stored_files = Vec::new();
     for file in &data_files {
         match context.new_files.named(&file.path) {
             Some(planned) => files::describe(draft, file, &planned.footer, &leaves, &mut values)?,
-            None => stored_files.push(file.clone()),
+            None => stored_files.push(file),
         }
     }
-    for chunk in stored_files.chunks(FOOTERS_AT_ONCE) {
-        let footers = files::read_footers(listing, &directory, chunk)?;
-        for (file, footer) in chunk.iter().zip(&footers) {
-            files::describe(draft, file, footer, &leaves, &mut values)?;
-            footer_size::of_data_file(draft, file, footer)?;
-            footer_size::of_delete_files(draft, file, listing, &directory)?;
-        }
+    for file in stored_files {
+        draft.catalog.call().check()?;
+        let footer = files::footer_of(file, context)?;
+        files::describe(draft, file, &footer, &leaves, &mut values)?;
+        footer_size::of_data_file(draft, file, &footer)?;
+        footer_size::of_delete_files(draft, file, context)?;
     }
     for row in &inlined_rows {
         draft.catalog.call().check()?;
-        if row.lifetime().intersect(retained).is_some() {
+        if row.lifetime().intersect(retained(draft)).is_some() {
             inlined::require_fit(row, &columns)?;
             inlined::describe(row, &columns, &leaves, &mut values);
         }
@@ -97,14 +136,12 @@ pub fn rebuild(draft: &mut Draft, table_id: TableId, context: &Context) -> Plann
     if !is_live || was_never_filled {
         return Ok(());
     }
-    let counted = totals::count(draft, table_id)?;
     let mut row = totals::stored_or_empty(draft, table_id)?;
-    row.record_count = counted.rows_inserted;
-    row.file_size_bytes = counted.live_bytes;
-    row.next_row_id = row
-        .next_row_id
-        .max(data_files.iter().map(totals::row_id_end).max());
-    draft.put(&row)
+    let files = draft.files_of(table_id)?;
+    row.record_count = files.rows_inserted();
+    row.file_size_bytes = files.live_bytes();
+    row.next_row_id = row.next_row_id.max(data_files.iter().map(row_id_end).max());
+    draft.put_if_changed(&row)
 }
 
 /// Gives a newly registered file its statistics, and widens the table's to cover it.
@@ -200,7 +237,7 @@ fn write_bounds(draft: &mut Draft, leaf: &Leaf, values: &Values, need: Need) -> 
     if leaf.is_float() {
         row.contains_nan = Some(row.contains_nan() || values.may_have_nan);
     }
-    draft.put(&row)
+    draft.put_if_changed(&row)
 }
 
 /// For a column that no retained row has.

@@ -15,6 +15,8 @@ pub fn directory_for(name: &str) -> Option<String> {
 }
 
 pub fn correct_directories(lake: &mut Lake) -> Planned {
+    // In one pass, and not in one for each table.
+    lake.backend.read(DataFile::TABLE, &[], None, None)?;
     for table_id in table_ids(lake)? {
         let mut files = lake.retained::<DataFile>(table_id)?;
         files.retain(|file| file.path_is_relative == Some(true));
