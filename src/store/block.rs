@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use bytes::{Buf, Bytes};
+use serde::{Deserialize, Serialize};
 
 use super::Row;
 
@@ -12,7 +13,7 @@ const HAS_CREATION_TIME: u8 = 4;
 const MERGE_OPERAND: u8 = 8;
 
 /// What SlateDB stores with each version of a key.
-#[derive(Debug, Clone, Copy, Default)]
+#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
 pub(super) struct Version {
     pub seq: u64,
     flags: u8,

@@ -9,10 +9,11 @@ use slatedb::manifest::{SortedRun, SsTableView};
 
 use super::damage::DamageLog;
 use super::manifest::sst_paths;
+use super::memtable::Memtable;
 use super::overlay::Overlay;
 use super::places::Places;
 use super::sst::{OpenSst, SstFault};
-use super::wal::{Memtable, Replay, mixed_encryption, up_to};
+use super::wal::{Replay, mixed_encryption, up_to};
 use super::{
     Call, Damage, DamageKind, EncryptionKey, KeyRange, Location, Manifest, Moment, Numbered,
     OnDamage, OwnedRow, Scan, Sealing, Sst, Store, WalDoubt, WalFile,
@@ -187,7 +188,7 @@ impl Database {
         wal_damage
             .into_iter()
             .try_for_each(|(_, damage)| database.damage.note(damage))?;
-        database.memtable = replay.into_table(stop);
+        database.memtable = replay.into_table(stop)?;
         Ok(Ok(database))
     }
 

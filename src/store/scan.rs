@@ -1,14 +1,13 @@
 //! Merges the WAL and the sorted runs into the live rows of a key range.
 
 use std::cmp::Reverse;
-use std::ops::Range;
 
 use object_store::path::Path;
 
 use super::block::Version;
+use super::memtable::MemtableCursor;
 use super::overlay::OverlayCursor;
 use super::run_cursor::RunCursor;
-use super::wal::Memtable;
 use super::{Database, KeyRange, Location};
 use crate::error::Result;
 
@@ -69,11 +68,7 @@ impl StoredVersion<'_> {
 }
 
 enum Source<'db> {
-    Wal {
-        table: &'db Memtable,
-        current: usize,
-        rest: Range<usize>,
-    },
+    Wal(Box<MemtableCursor<'db>>),
     Run(Box<RunCursor<'db>>),
     Overlay(OverlayCursor<'db>),
 }
@@ -82,9 +77,7 @@ impl Source<'_> {
     #[inline]
     fn advance(&mut self) -> Result<bool> {
         match self {
-            Self::Wal { current, rest, .. } => {
-                Ok(rest.next().map(|next| *current = next).is_some())
-            }
+            Self::Wal(cursor) => cursor.advance(),
             Self::Run(cursor) => cursor.advance(),
             Self::Overlay(cursor) => Ok(cursor.advance()),
         }
@@ -93,7 +86,7 @@ impl Source<'_> {
     #[inline]
     fn current(&self) -> (&[u8], &[u8], Version) {
         match self {
-            Self::Wal { table, current, .. } => table.get(*current),
+            Self::Wal(cursor) => cursor.current(),
             Self::Overlay(cursor) => cursor.current(),
             Self::Run(cursor) => (
                 cursor.block.key(),
@@ -130,13 +123,10 @@ pub struct Scan<'db> {
 
 impl<'db> Scan<'db> {
     pub(super) fn new(database: &'db Database, range: KeyRange) -> Result<Self> {
-        let table = &database.memtable;
-        let rest = table.rows_before(Some(&range.start))..table.rows_before(range.end.as_deref());
-        let mut sources = vec![Source::Wal {
-            table,
-            current: 0,
-            rest,
-        }];
+        let in_wal = database
+            .memtable
+            .cursor(database.store().call().memory(), &range);
+        let mut sources = vec![Source::Wal(Box::new(in_wal))];
         sources.extend(database.overlay.cursor(&range).map(Source::Overlay));
         sources.extend(
             RunCursor::all(database, &range)?
@@ -167,8 +157,8 @@ impl<'db> Scan<'db> {
             return Ok(None);
         };
         let (times, object) = match source {
-            Source::Wal { table, current, .. } => {
-                let (times, path) = table.origin(*current);
+            Source::Wal(cursor) => {
+                let (times, path) = self.database.memtable.origin(cursor);
                 (times, Some((self.database.wal_store().root(), path)))
             }
             Source::Run(cursor) => {

@@ -1,212 +1,25 @@
-//! Replays the write-ahead log into a sorted table in memory, and proves that none of it is missing.
+//! Replays the write-ahead log into a sorted table, and proves that none of it is missing.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, VecDeque};
 use std::ops::RangeInclusive;
+use std::sync::Arc;
 use std::time::Duration;
 
-use bytes::Bytes;
-use futures::{StreamExt, TryStreamExt};
-use object_store::path::Path;
-
-use super::block::{BlockCursor, Version};
+use super::block::BlockCursor;
 use super::cross_check::Skipped;
 use super::database::Writer;
 use super::fences::surplus_fences;
-use super::manifest::list_numbered;
+use super::memtable::{Memtable, MemtableWriter};
 use super::places::Places;
-use super::sst_format::{Layout, Tail};
-use super::{Damage, DamageKind, EncryptionKey, Manifest, Numbered, Sealing, Store};
+use super::wal_file::Pieces;
+use super::{
+    Damage, DamageKind, EncryptionKey, Manifest, Numbered, Sealing, Store, WalFile, wal_path,
+};
 use crate::error::{Error, Result};
 
 const CONCURRENT_FILES: usize = 64;
-
-pub fn wal_path(store: &Store, id: u64) -> Path {
-    store.directory("wal").join(format!("{id:020}.sst"))
-}
-
-/// What one WAL file turned out to hold.
-#[derive(Debug, Clone)]
-pub struct WalFile {
-    pub id: u64,
-    /// `None` for a file of zero bytes and for one that cannot be read.
-    pub sealing: Option<Sealing>,
-    /// False for the marker that each writer leaves when it opens the database.
-    pub has_rows: bool,
-    pub rows: u64,
-    pub seqs: Option<RangeInclusive<u64>>,
-    pub keys: Option<RangeInclusive<Vec<u8>>>,
-    /// Why the file cannot be read.
-    pub problem: Option<String>,
-}
-
-impl WalFile {
-    pub async fn list(store: &Store) -> Result<Vec<Numbered>> {
-        list_numbered(store, "wal", ".sst").await
-    }
-
-    /// `None` means that the file is gone.
-    pub async fn read(store: &Store, id: u64, key: Option<&EncryptionKey>) -> Result<Option<Self>> {
-        let bytes = store.get(&wal_path(store, id), None).await?;
-        Ok(bytes.map(|bytes| Self::decode(id, bytes, key, &mut |_| {})))
-    }
-
-    fn decode(
-        id: u64,
-        bytes: Bytes,
-        key: Option<&EncryptionKey>,
-        visit: &mut dyn FnMut(&BlockCursor),
-    ) -> Self {
-        let mut file = Self {
-            id,
-            sealing: None,
-            has_rows: false,
-            rows: 0,
-            seqs: None,
-            keys: None,
-            problem: None,
-        };
-        if !bytes.is_empty() {
-            file.problem = file
-                .decode_rows(&Tail { start: 0, bytes }, key, visit)
-                .err();
-        }
-        file
-    }
-
-    fn decode_rows(
-        &mut self,
-        content: &Tail,
-        key: Option<&EncryptionKey>,
-        visit: &mut dyn FnMut(&BlockCursor),
-    ) -> Result<(), String> {
-        let layout = Layout::read(content)?;
-        let (sealing, index) = layout.read_index(content, key)?;
-        self.sealing = Some(sealing);
-        self.has_rows = layout.data_end() > 0;
-        let Some(index) = index else { return Ok(()) };
-        let mut cursor = BlockCursor::default();
-        for block in 0..index.len() {
-            let broken = |problem: &str| format!("has a block ({block}) that {problem}");
-            let stored = content
-                .slice(&index.bytes_of(block))
-                .ok_or_else(|| broken("lies outside the file"))?;
-            let rows = layout
-                .unpack(stored, key.filter(|_| sealing == Sealing::Encrypted))
-                .map_err(broken)?;
-            cursor
-                .load(rows, layout.format)
-                .ok_or_else(|| broken("does not parse"))?;
-            while cursor.advance().ok_or_else(|| broken("does not parse"))? {
-                self.count(&cursor);
-                visit(&cursor);
-            }
-        }
-        Ok(())
-    }
-
-    fn count(&mut self, row: &BlockCursor) {
-        let (key, seq) = (row.key(), row.version.seq);
-        self.rows += 1;
-        self.seqs = Some(self.seqs.as_ref().map_or(seq..=seq, |seqs| {
-            seq.min(*seqs.start())..=seq.max(*seqs.end())
-        }));
-        let (mut first, mut last) = self
-            .keys
-            .take()
-            .map_or_else(|| (key.into(), key.into()), RangeInclusive::into_inner);
-        if key < first.as_slice() {
-            key.clone_into(&mut first);
-        } else if key > last.as_slice() {
-            key.clone_into(&mut last);
-        }
-        self.keys = Some(first..=last);
-    }
-}
-
-struct Entry {
-    start: usize,
-    key_len: u32,
-    value_len: u32,
-    version: Version,
-}
-
-/// The rows that are in no SST yet.
-#[derive(Default)]
-pub(super) struct Memtable {
-    arena: Vec<u8>,
-    entries: Vec<Entry>,
-    /// The files that the rows came from, each with the place in `arena` where its rows start.
-    objects: Vec<(usize, Path)>,
-}
-
-impl Memtable {
-    /// The rows that follow come from this file.
-    pub fn begin_object(&mut self, path: Path) {
-        self.objects.push((self.arena.len(), path));
-    }
-
-    pub fn push(&mut self, row: &BlockCursor) {
-        let (key_len, value_len) = (row.key().len() as u32, row.value().len() as u32);
-        self.entries.push(Entry {
-            start: self.arena.len(),
-            key_len,
-            value_len,
-            version: row.version,
-        });
-        self.arena.extend_from_slice(row.key());
-        self.arena.extend_from_slice(row.value());
-        self.arena.extend_from_slice(row.times());
-    }
-
-    /// Keeps the rows that pass a test of their file, key and sequence number, and makes the table ready for scans.
-    pub fn retain(&mut self, is_wanted: impl Fn(&Path, &[u8], u64) -> bool) {
-        self.entries.retain(|entry| {
-            let key = &self.arena[entry.start..][..entry.key_len as usize];
-            is_wanted(
-                object_at(&self.objects, entry.start),
-                key,
-                entry.version.seq,
-            )
-        });
-        self.seal(usize::MAX);
-    }
-
-    /// Keeps the first `rows` rows, in key order with the newest version first.
-    fn seal(&mut self, rows: usize) {
-        self.entries.truncate(rows);
-        let key = |entry: &Entry| &self.arena[entry.start..][..entry.key_len as usize];
-        self.entries.sort_by(|a, b| {
-            key(a)
-                .cmp(key(b))
-                .then((b.version.seq, b.start).cmp(&(a.version.seq, a.start)))
-        });
-    }
-
-    pub fn get(&self, position: usize) -> (&[u8], &[u8], Version) {
-        let entry = &self.entries[position];
-        let (key, rest) = self.arena[entry.start..].split_at(entry.key_len as usize);
-        (key, &rest[..entry.value_len as usize], entry.version)
-    }
-
-    /// A row's stored times, and the file that holds it.
-    pub fn origin(&self, position: usize) -> (&[u8], &Path) {
-        let entry = &self.entries[position];
-        let times = entry.start + entry.key_len as usize + entry.value_len as usize;
-        let times = &self.arena[times..][..entry.version.bytes_of_times()];
-        (times, object_at(&self.objects, entry.start))
-    }
-
-    pub fn rows_before(&self, key: Option<&[u8]>) -> usize {
-        let is_before = |entry: &Entry| {
-            key.is_none_or(|key| &self.arena[entry.start..][..entry.key_len as usize] < key)
-        };
-        self.entries.partition_point(is_before)
-    }
-}
-
-fn object_at(objects: &[(usize, Path)], place: usize) -> &Path {
-    &objects[objects.partition_point(|(start, _)| *start <= place) - 1].1
-}
+/// The files on their way may take one part in so many of the memory limit.
+const READ_AHEAD_SHARE: usize = 8;
 
 /// The verdict on the replayed files of zero bytes, by id.
 #[derive(Default)]
@@ -219,12 +32,9 @@ pub(super) struct EmptyFiles {
 }
 
 /// The WAL files after the manifest's replay point, read but not yet judged.
-#[derive(Default)]
 pub(super) struct Replay {
     pub files: Vec<WalFile>,
-    /// The number of rows in `table` before each file.
-    rows_before: Vec<usize>,
-    table: Memtable,
+    table: MemtableWriter,
     pub missing: Vec<RangeInclusive<u64>>,
     pub newest_skipped: Option<Skipped>,
 }
@@ -247,47 +57,80 @@ impl Replay {
             settled_listing(places, manifest, writer).await?
         };
         let mut replay = Self {
+            files: Vec::new(),
+            table: MemtableWriter::new(store.call()),
             missing,
-            ..Self::default()
+            newest_skipped: None,
         };
-        let live = up_to(&listing, last_id)
-            .iter()
-            .map(|file| file.id)
-            .filter(|&id| id > manifest.content.replay_after_wal_id());
-        let fetch = async |id| Ok::<_, Error>((id, store.get(&wal_path(store, id), None).await?));
-        let mut fetched = futures::stream::iter(live)
-            .map(fetch)
-            .buffered(CONCURRENT_FILES);
-        while let Some((id, bytes)) = fetched.try_next().await? {
-            let Some(bytes) = bytes else {
-                fail_if_collected(&places.main, manifest).await?;
-                return Err(store.listed_but_absent(&wal_path(store, id)));
-            };
-            replay.rows_before.push(replay.table.entries.len());
-            replay.table.begin_object(wal_path(store, id));
-            replay
-                .files
-                .push(WalFile::decode(id, bytes, key, &mut |row| {
-                    let seq = row.version.seq;
-                    if seq > manifest.content.last_l0_seq() {
-                        replay.table.push(row);
-                    } else if replay
-                        .newest_skipped
-                        .as_ref()
-                        .is_none_or(|newest| seq > newest.version.seq)
-                    {
-                        replay.newest_skipped = Some(Skipped {
-                            key: row.key().into(),
-                            version: row.version,
-                        });
-                    }
-                }));
+        let own = up_to(&listing, last_id);
+        let replayed =
+            own.partition_point(|file| file.id <= manifest.content.replay_after_wal_id());
+        if let Some(gone) = replay
+            .read_files(store, &own[replayed..], manifest, key)
+            .await?
+        {
+            fail_if_collected(&places.main, manifest).await?;
+            return Err(store.listed_but_absent(&wal_path(store, gone)));
         }
-        drop(fetched);
         if !replay.missing.is_empty() && last_id.is_none() {
             fail_if_collected(&places.main, manifest).await?;
         }
         Ok((replay, listing))
+    }
+
+    /// Stops at a file that is gone, and returns its id.
+    async fn read_files(
+        &mut self,
+        store: &Store,
+        files: &[Numbered],
+        manifest: &Manifest,
+        key: Option<&EncryptionKey>,
+    ) -> Result<Option<u64>> {
+        let room = store.call().memory().share(READ_AHEAD_SHARE) as u64;
+        let largest = Pieces::largest(store);
+        let buffer_of = |file: &Numbered| file.object.size.min(largest).next_power_of_two();
+        let shared = Arc::new(store.clone());
+        let mut unasked = files.iter().peekable();
+        let mut on_their_way = VecDeque::new();
+        let mut buffers = 0;
+        loop {
+            while on_their_way.len() < CONCURRENT_FILES
+                && let Some(file) = unasked
+                    .next_if(|file| on_their_way.is_empty() || buffers + buffer_of(file) <= room)
+            {
+                let (own, id, size) = (shared.clone(), file.id, file.object.size);
+                let fetch = async move { Pieces::fetch(&own, id, Some(size)).await };
+                on_their_way.push_back((file, store.in_background(fetch)));
+                buffers += buffer_of(file);
+            }
+            let Some((file, fetched)) = on_their_way.pop_front() else {
+                return Ok(None);
+            };
+            let Some(pieces) = fetched.await? else {
+                return Ok(Some(file.id));
+            };
+            self.table.begin_object(wal_path(store, file.id));
+            match WalFile::decode(store, pieces, key, |row| self.take(row, manifest)).await? {
+                Some(decoded) => self.files.push(decoded),
+                None => return Ok(Some(file.id)),
+            }
+            buffers -= buffer_of(file);
+        }
+    }
+
+    fn take(&mut self, row: &BlockCursor, manifest: &Manifest) -> Result<()> {
+        let seq = row.version.seq;
+        if seq > manifest.content.last_l0_seq() {
+            return self.table.push(row);
+        }
+        let newest = self.newest_skipped.as_ref();
+        if newest.is_none_or(|newest| seq > newest.version.seq) {
+            self.newest_skipped = Some(Skipped {
+                key: row.key().into(),
+                version: row.version,
+            });
+        }
+        Ok(())
     }
 
     /// The faults of the WAL by file id. `sealing` is the database's.
@@ -389,13 +232,11 @@ impl Replay {
     }
 
     /// The state before file `stop`. Batches never span files, so it is one that the writer once had.
-    pub fn into_table(mut self, stop: Option<u64>) -> Memtable {
+    pub fn into_table(self, stop: Option<u64>) -> Result<Memtable> {
         let kept = self
             .files
             .partition_point(|file| stop.is_none_or(|stop| file.id < stop));
-        self.table
-            .seal(self.rows_before.get(kept).copied().unwrap_or(usize::MAX));
-        self.table
+        self.table.finish(|origin, _, _| origin.position < kept)
     }
 }
 

@@ -2,6 +2,7 @@
 
 import random
 from contextlib import ExitStack
+from dataclasses import replace
 
 import pytest
 import real_stores
@@ -53,9 +54,18 @@ def test_readers_give_the_local_result_and_only_read(db, store, demo):
     assert only_reads(store)
 
 
+def with_short_pages(request):
+    is_page = request.query.get("comp") == "list" and "maxresults" not in request.query
+    return replace(request, target=f"{request.target}&maxresults=20") if is_page else request
+
+
 def test_a_listing_in_ranges_gives_each_object_once(db, store, tmp_path):
-    # Azure's pages hold 5,000.
-    count = 11_000 if isinstance(store, Container) else 6000
+    count = 5000
+    if isinstance(store, Container):
+        # Its pages hold 5,000. A SAS token does not sign the query, so the proxy can ask for fewer.
+        count = 200
+        store.options = {"endpoint": store.options["endpoint"], "sas_token": real_stores.sas_token(store.account)}
+        store.proxy.intercept = lambda request: store.proxy.forward(with_short_pages(request))
     keys = [f"lake/data/t{number % 7}{'/-.'[number % 3]}x/ducklake-{number:06x}.parquet" for number in range(count)]
     store.put(dict.fromkeys(keys, b"x"))
     store.upload(support.lake("build", tmp_path, stdin=[])).use(db)

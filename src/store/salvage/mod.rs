@@ -44,7 +44,7 @@ impl Salvaged {
             });
         }
         store.call().set_stage("salvaging");
-        let mut stock = Stock::take(store, key, &damage)?;
+        let stock = Stock::take(store, key, &damage)?;
         let plan = Plan::of(&stock);
         let mut database = Database::without_rows(
             &Places::together(store),
@@ -56,10 +56,9 @@ impl Salvaged {
         database.sealing = stock.sealing;
         database.runs = stock.whole_ssts().map(|sst| plan.slices_of(sst)).collect();
         database.runs.retain(|run| !run.is_empty());
-        stock
-            .loose_rows
-            .retain(|object, key, seq| plan.admits(object, key, seq));
-        database.memtable = stock.loose_rows;
+        database.memtable = stock.loose_rows.finish(|origin, key, seq| {
+            !stock.foreign.contains(origin.path) && plan.admits(origin.path, key, seq)
+        })?;
         Ok(Self {
             database,
             damage,

@@ -9,7 +9,7 @@ use object_store::path::Path;
 use super::contents::Contents;
 use crate::error::{Error, Result};
 use crate::store::manifest::sst_paths;
-use crate::store::wal::Memtable;
+use crate::store::memtable::MemtableWriter;
 use crate::store::{
     Damage, DamageKind, EncryptionKey, KeyRange, Manifest, Sealing, Sst, Store, WalFile,
 };
@@ -31,7 +31,9 @@ pub struct Stock {
     pub ssts: BTreeMap<Path, StoredFile>,
     pub wal: BTreeMap<u64, StoredFile>,
     /// The rows of the WAL, and those of the SSTs that the usual reader cannot take.
-    pub loose_rows: Memtable,
+    pub loose_rows: MemtableWriter,
+    /// The files that are sealed otherwise than the database, whose loose rows do not count.
+    pub foreign: HashSet<Path>,
     pub sealing: Sealing,
 }
 
@@ -45,7 +47,8 @@ impl Stock {
             sst_directory: store.directory("compacted"),
             ssts: BTreeMap::new(),
             wal: BTreeMap::new(),
-            loose_rows: Memtable::default(),
+            loose_rows: MemtableWriter::new(call),
+            foreign: HashSet::new(),
             sealing: Sealing::Plain,
         };
         for manifest in &stock.manifests {
@@ -62,7 +65,7 @@ impl Stock {
             if path.extension() == Some("sst")
                 && let Some(bytes) = call.wait(store.get(&path, None))?
             {
-                let file = stock.read(path.clone(), &bytes, key, |own| !own.is_perfect);
+                let file = stock.read(path.clone(), &bytes, key, |own| !own.is_perfect)?;
                 stock.ssts.insert(path, file);
             }
         }
@@ -80,7 +83,7 @@ impl Stock {
                 &bytes.unwrap_or_default(),
                 key,
                 is_whole,
-            );
+            )?;
             stock.wal.insert(file.id, read);
         }
         stock.settle_sealing(store, key)?;
@@ -114,17 +117,23 @@ impl Stock {
         bytes: &Bytes,
         key: Option<&EncryptionKey>,
         keeps_rows: impl Fn(&Contents) -> bool,
-    ) -> StoredFile {
+    ) -> Result<StoredFile> {
         let contents = Contents::of(bytes, key);
         if keeps_rows(&contents) {
             self.loose_rows.begin_object(path.clone());
-            contents.each_row(bytes, key, |row| self.loose_rows.push(row));
+            let mut pushed = Ok(());
+            contents.each_row(bytes, key, |row| {
+                if pushed.is_ok() {
+                    pushed = self.loose_rows.push(row);
+                }
+            });
+            pushed?;
         }
-        StoredFile {
+        Ok(StoredFile {
             path,
             size: bytes.len() as u64,
             contents,
-        }
+        })
     }
 
     /// A command that lacked the key may have left plain rows in an encrypted database. They are not the server's.
@@ -141,19 +150,14 @@ impl Stock {
                 store.root()
             )));
         }
-        let mut foreign = Vec::new();
         for file in self.ssts.values_mut().chain(self.wal.values_mut()) {
             let contents = &mut file.contents;
             if contents.has_rows() && contents.sealing != Some(self.sealing) {
                 contents.is_perfect = false;
                 contents.holes = vec![KeyRange::all()];
                 contents.seqs = None;
-                foreign.push(file.path.clone());
+                self.foreign.insert(file.path.clone());
             }
-        }
-        if !foreign.is_empty() {
-            self.loose_rows
-                .retain(|object, _, _| !foreign.contains(object));
         }
         Ok(())
     }
