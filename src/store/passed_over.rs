@@ -20,7 +20,10 @@ pub(super) fn obstacle_in(key: &[u8]) -> Option<Obstacle> {
         return Some(Obstacle::NotUtf8);
     };
     // XML cannot hold the last two, so a listing does not give them as they are.
-    if key.contains(|c: char| c.is_ascii_control() || c == '\u{FFFE}' || c == '\u{FFFF}') {
+    let has_control = key
+        .bytes()
+        .fold(false, |has, byte| has | byte.is_ascii_control());
+    if has_control || !key.is_ascii() && key.contains(['\u{FFFE}', '\u{FFFF}']) {
         return Some(Obstacle::ControlCharacter);
     }
     if key.split('/').any(|part| matches!(part, "" | "." | "..")) {

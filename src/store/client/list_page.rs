@@ -76,7 +76,10 @@ fn key_in(entry: &[u8]) -> quick_xml::Result<Vec<u8>> {
                 if encoded.is_some_and(|flag| flag.value.as_ref() == b"true") {
                     return Ok(percent_encoding::percent_decode(text).collect());
                 }
-                let Ok(text) = std::str::from_utf8(text) else {
+                let with_references = std::str::from_utf8(text)
+                    .ok()
+                    .filter(|text| text.contains('&'));
+                let Some(text) = with_references else {
                     return Ok(text.to_vec());
                 };
                 // S3 writes a NUL as a reference that XML forbids.

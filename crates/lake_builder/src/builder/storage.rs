@@ -47,7 +47,7 @@ pub fn commit_batches(
     batches: impl IntoIterator<Item = Vec<Change>>,
 ) -> Outcome<()> {
     fs::create_dir_all(directory)?;
-    let settings = Settings {
+    let mut settings = Settings {
         flush_interval: None,
         compactor_options: None,
         garbage_collector_options: None,
@@ -55,6 +55,11 @@ pub fn commit_batches(
         l0_max_ssts_per_key: 1 << 20,
         ..Settings::default()
     };
+    if layout.wal_only {
+        // SlateDB would flush 64 MiB of rows to an SST.
+        settings.l0_sst_size_bytes = 2 << 30;
+        settings.max_unflushed_bytes = 4 << 30;
+    }
     let mut builder = Db::builder("", Arc::new(LocalFileSystem::new_with_prefix(directory)?))
         .with_settings(settings);
     if let Some(key) = &layout.key {
