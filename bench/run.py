@@ -10,7 +10,11 @@ from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
 
+import large_analysis
+import large_wal
+import listing
 import memory
+import remote_footers
 import repairs
 from measure import CACHE, ROOT, Bench, Cost, Lake, literal, run
 from scorecard import Scorecard, verify_query
@@ -221,6 +225,12 @@ PARTS: dict[str, Callable[[Targets], None]] = {
     "repair-s3": repairs.on_s3,
     "repair-lost": repairs.lost_files,
     "repair-large": repairs.large,
+    "listing": listing.in_a_bucket,
+    "walk": listing.on_a_disk,
+    "footers": remote_footers.measure,
+    "growth": large_analysis.growth,
+    "diff": large_analysis.diff,
+    "wal": large_wal.measure,
 }
 
 

@@ -6,11 +6,15 @@ The tests use moto. Here it would be measured instead of us: it reads a whole ob
 import bisect
 import json
 import os
+import subprocess
 import sys
 import threading
 import time
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from http.client import HTTPMessage
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from urllib.parse import parse_qsl, unquote, urlsplit
@@ -57,6 +61,16 @@ class Handler(BaseHTTPRequestHandler):
     disable_nagle_algorithm = True
     server: "Server"
 
+    def parse_request(self) -> bool:
+        """The library's own goes through its parser of e-mail, which would take most of the server's time."""
+        self.command, self.path, self.request_version = self.raw_requestline.decode().split()
+        self.headers = HTTPMessage()
+        while line := self.rfile.readline().strip():
+            name, _, value = line.decode().partition(":")
+            self.headers.set_raw(name, value.strip())
+        self.close_connection = self.headers["connection"] == "close"
+        return True
+
     def start(self, status: int, length: int, *headers: tuple[str, str]) -> None:
         self.send_response_only(status)
         fixed = [("ETag", '"0"'), ("Last-Modified", "Wed, 01 Jan 2020 00:00:00 GMT"), ("Content-Length", str(length))]
@@ -96,8 +110,12 @@ class Handler(BaseHTTPRequestHandler):
         else:
             self.start(200, length := size)
         if self.command == "GET" and length:
-            with path.open("rb") as file:
-                self.connection.sendfile(file, first, length)
+            with path.open("rb", buffering=0) as file:
+                end = first + length
+                while first < end and (
+                    sent := os.sendfile(self.connection.fileno(), file.fileno(), first, end - first)
+                ):
+                    first += sent
 
 
 class Server(ThreadingHTTPServer):
@@ -128,6 +146,33 @@ def serve(server: Server) -> None:
     for _ in sys.stdin:
         print(json.dumps(server.counts), flush=True)
         server.counts.clear()
+
+
+@dataclass(frozen=True)
+class Started:
+    process: "subprocess.Popen[str]"
+    port: int
+
+    @property
+    def options(self) -> str:
+        """The argument with which a call reaches it."""
+        keys = "'access_key_id': 'bench', 'secret_access_key': 'bench'"
+        return f"storage_options := MAP {{'endpoint': 'http://127.0.0.1:{self.port}', {keys}}}"
+
+    def counts(self) -> dict[str, int]:
+        """The requests since it was last asked."""
+        assert self.process.stdout
+        print(file=self.process.stdin, flush=True)
+        return dict(json.loads(self.process.stdout.readline()))
+
+
+@contextmanager
+def started(program: str, *arguments: object) -> Iterator[Started]:
+    """Runs a program that calls `serve`."""
+    command = [sys.executable, program, *map(str, arguments)]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as process:
+        assert process.stdout
+        yield Started(process, int(process.stdout.readline()))
 
 
 if __name__ == "__main__":
