@@ -4,7 +4,7 @@
 use std::collections::BTreeSet;
 use std::ops::{Deref, RangeInclusive};
 
-use super::table::TableHead;
+use super::head::TableHead;
 use super::totals::{FileRef, path_hash};
 use crate::lake::sorted::{with_key, within};
 use crate::lake::*;

@@ -9,6 +9,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use super::bounds::{BoundsBuffer, BoundsRead, BoundsSink, ColumnStatistics};
 use super::check::Input;
+use super::head::TableHead;
 use super::model::Model;
 use super::options::Options;
 use super::paged::{PageWriter, Paged};
@@ -19,7 +20,7 @@ use super::sought::{SoughtFiles, StatisticsByFile, keep_for_footers};
 use super::source::{LargeTable, SliceReader, Source, TableReader, TableSelection};
 use super::stage::{Stages, run_stage};
 use super::summary::SummaryWriter;
-use super::table::{TableHead, TableRows};
+use super::table::TableRows;
 use super::totals::TotalsWriter;
 use crate::error::Result;
 use crate::lake::{DataFile, FileId, TableChange, TableId};
