@@ -122,6 +122,10 @@ impl Arguments {
         self.boolean(name) == Some(&true)
     }
 
+    pub(super) fn is_told_to_write(&self) -> bool {
+        self.flag("confirm")
+    }
+
     /// An id, count or offset, which cannot be negative.
     #[track_caller]
     pub fn unsigned(&self, name: &str) -> Result<Option<u64>> {

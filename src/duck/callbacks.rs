@@ -30,6 +30,13 @@ struct Bound {
     context: Option<ClientContext>,
 }
 
+/// What the tasks of one scan share.
+#[derive(Default)]
+struct Scan {
+    /// Only the first task to fetch runs the job. It holds the lock while it waits for a batch.
+    has_reader: Mutex<bool>,
+}
+
 struct Execution {
     job: Job,
     /// The output vector of each projected column. DuckDB may ask for a row id too, which it never reads.
@@ -173,8 +180,19 @@ unsafe fn read_arguments(info: ffi::duckdb_bind_info, function: &Function) -> Re
     Ok(arguments)
 }
 
-/// DuckDB requires this callback. A scan has one thread, so all its state is that thread's.
-extern "C" fn init(_: ffi::duckdb_init_info) {}
+/// DuckDB's client thread spins while it finds no task, which takes a core from the job. So a scan offers a second
+/// task, which only sleeps until the first has a batch. DuckDB uses it where the query allows two threads.
+unsafe extern "C" fn init(info: ffi::duckdb_init_info) {
+    // SAFETY: `info` is live during the callback, and its bind data is the `Bound` that `bind` stored.
+    unsafe {
+        let bound = &*ffi::duckdb_init_get_bind_data(info).cast::<Bound>();
+        // A job that writes starts in `init_thread`, which runs once for each task.
+        if !bound.arguments.is_told_to_write() {
+            ffi::duckdb_init_set_max_threads(info, 2);
+        }
+        ffi::duckdb_init_set_init_data(info, boxed(Scan::default()), Some(free::<Scan>));
+    }
+}
 
 /// DuckDB looks for an interrupt between this and the first fetch. So a job that writes does its reading here, and
 /// writes only once it is fetched from.
@@ -212,6 +230,7 @@ unsafe extern "C" fn init_thread(info: ffi::duckdb_init_info) {
                 },
             };
             let worker = job
+                .arguments
                 .is_told_to_write()
                 .then(|| Worker::run_until_write(job.clone()));
             let execution = Execution {
@@ -229,17 +248,26 @@ unsafe extern "C" fn fetch(info: ffi::duckdb_function_info, chunk: ffi::duckdb_d
     guarded(
         // SAFETY: `info` is live during the callback, and DuckDB copies the message.
         |message| unsafe { ffi::duckdb_function_set_error(info, message) },
-        // SAFETY: `info` is live, and its data is the `Execution` that `init_thread` stored. The chunk has the projected
-        // columns, of the types that `bind` declared, and room for a batch.
+        // SAFETY: `info` is live, and its data are the `Scan` and the `Execution` that were stored for it. The chunk has
+        // the projected columns, of the types that `bind` declared, and room for a batch.
         || unsafe {
             let Execution {
                 job,
                 outputs,
                 worker,
             } = &*ffi::duckdb_function_get_local_init_data(info).cast::<Execution>();
+            let scan = &*ffi::duckdb_function_get_init_data(info).cast::<Scan>();
+            let mut has_reader = scan
+                .has_reader
+                .lock()
+                .unwrap_or_else(PoisonError::into_inner);
+            let is_first = !std::mem::replace(&mut *has_reader, true);
             let batch = match &mut *worker.lock().unwrap_or_else(PoisonError::into_inner) {
                 Some(worker) => worker.next_batch()?,
-                unstarted => unstarted.insert(Worker::start(job.clone())?).next_batch()?,
+                unstarted if is_first => {
+                    unstarted.insert(Worker::start(job.clone())?).next_batch()?
+                }
+                None => None,
             };
             let Some(batch) = batch else {
                 ffi::duckdb_data_chunk_set_size(chunk, 0);

@@ -36,10 +36,6 @@ pub(super) struct Job {
 }
 
 impl Job {
-    pub fn is_told_to_write(&self) -> bool {
-        self.arguments.flag("confirm")
-    }
-
     fn run(&self, control: Arc<Control>, reserve: &Reserve, rows: &mut Rows) -> Result<()> {
         let mut budget = self.arguments.unsigned("timeout_ms")?;
         if self
