@@ -60,6 +60,7 @@ class Handler(BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
     disable_nagle_algorithm = True
     server: "Server"
+    raw_requestline: bytes
 
     def parse_request(self) -> bool:
         """The library's own goes through its parser of e-mail, which would take most of the server's time."""

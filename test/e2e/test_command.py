@@ -82,6 +82,16 @@ def test_2_for_a_bad_argument(run, line):
     assert run(line, exits=2).stdout == ""
 
 
+def test_a_memory_limit_and_a_temp_directory_reach_the_call(run, demo, tmp_path):
+    expected = run("verify", demo, exits=1).stdout
+    assert run("verify --memory-limit 16mb --temp-directory spills/", demo, exits=1).stdout == expected
+    lake = support.lake("generate", tmp_path / "large", "--tables", "3", "--files", "60000", "--snapshots", "100")
+    (tmp_path / "file").touch()
+    refused = run(f"diagnose -c {lake / 'catalog'} --memory-limit 8MB --temp-directory file/below", exits=1)
+    assert "cannot spill to" in refused.stderr
+    assert "memory" in run("diagnose --memory-limit plenty", demo, exits=2).stderr.lower()
+
+
 def test_3_without_a_catalog_and_2_from_verify(run):
     assert "no_catalog" in run("diagnose -c nowhere", exits=3).stderr
     run("verify -c nowhere", exits=2)

@@ -30,6 +30,7 @@ BY_CLASS = {
 # These two causes have no class of their own.
 DENIAL = re.compile(r"Access was denied|[Pp]ermission denied|authentication failed")
 WRITER = re.compile(r"a writer is committing|a writer keeps|another process")
+BAD_VALUE = re.compile(r"Failed to cast value|Parser Error: .*[Mm]emory")
 
 # RockLake documents a shorter list for verify.
 OF_VERIFY = {Exit.NO_CATALOG: 2, Exit.DENIED: 2, Exit.UNAVAILABLE: 2, Exit.WRITER_ACTIVE: 2, Exit.OTHER_FORMAT: 3}
@@ -46,8 +47,8 @@ class Failure(click.ClickException):
     def of(cls, error: Exception) -> "Failure":
         found = re.search(r"rocklake: (\w+): .*", str(error), re.DOTALL)
         if found is None:
-            # DuckDB itself turns down a value that is not of its parameter's type.
-            is_bad_value = "Failed to cast value" in str(error)
+            # DuckDB itself turns down a value that is not of its parameter's type, and a limit that is no size.
+            is_bad_value = BAD_VALUE.search(str(error))
             return cls(str(error), Exit.BAD_ARGUMENT if is_bad_value else Exit.FAILED)
         # DuckDB appends the statement, which the user never typed.
         message, error_class = found[0].partition("\n\nLINE ")[0], found[1]
