@@ -4,8 +4,8 @@
 use std::collections::BTreeSet;
 use std::ops::{Deref, RangeInclusive};
 
+use super::file_ref::{FileRef, path_hash};
 use super::head::TableHead;
-use super::totals::{FileRef, path_hash};
 use crate::lake::sorted::{with_key, within};
 use crate::lake::*;
 

@@ -7,8 +7,8 @@ use std::sync::OnceLock;
 use serde::{Deserialize, Serialize};
 
 use super::bounds::BoundsRead;
+use super::file_ref::FileRef;
 use super::slice::FileSlice;
-use super::totals::FileRef;
 use crate::lake::*;
 use crate::store::spill::{Memory, Record, RunWriter, SortedRun};
 

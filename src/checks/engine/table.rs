@@ -3,11 +3,11 @@
 use std::cmp::Ordering;
 use std::ops::Deref;
 
+use super::file_ref::path_hash;
 use super::head::TableHead;
 use super::model::Model;
 use super::paged::{Keyed, Paged};
 use super::summary::{FileSummary, RowSpan};
-use super::totals::path_hash;
 use crate::lake::*;
 use crate::store::spill::Record;
 

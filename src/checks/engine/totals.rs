@@ -1,19 +1,16 @@
 //! The totals stage: a small record of every file, for the rules that span tables.
 
-use std::cmp::Ordering;
-
 use rustc_hash::{FxHashMap, FxHashSet};
-use serde::{Deserialize, Serialize};
-use xxhash_rust::xxh3::xxh3_64;
 
+use super::file_ref::{FileRef, path_hash};
 use super::highest_id::HighestId;
 use super::model::Model;
 use super::outcome::NextIds;
 use super::slice::FileSlice;
 use crate::error::Result;
-use crate::lake::{FileId, LARGEST_ID, Lifetime, Row, RowId, TableId};
+use crate::lake::{FileId, LARGEST_ID, Lifetime};
 use crate::store::Call;
-use crate::store::spill::{Memory, Record, RunWriter, SortedRun};
+use crate::store::spill::{Memory, RunWriter, SortedRun};
 
 pub struct Totals<'a> {
     pub model: &'a Model,
@@ -82,41 +79,6 @@ impl Totals<'_> {
             schema_version: of_snapshots.chain(of_tables).max().unwrap_or(0),
         }
     }
-}
-
-/// A data or delete file, small enough to keep for all of them.
-#[derive(Clone, Copy, Serialize, Deserialize)]
-pub struct FileRef {
-    pub id: FileId,
-    pub table_id: TableId,
-    /// Of the resolved path, or [`FileRef::NO_PATH`].
-    pub path_hash: u64,
-    pub lifetime: Lifetime,
-}
-
-impl FileRef {
-    pub const NO_PATH: u64 = 0;
-}
-
-impl Record for FileRef {
-    #[inline]
-    fn order(&self, other: &Self) -> Ordering {
-        (self.id, self.table_id).cmp(&(other.id, other.table_id))
-    }
-}
-
-/// As a data file's row.
-impl Row for FileRef {
-    fn row_id(&self) -> RowId {
-        RowId::DataFile {
-            table: self.table_id,
-            file: self.id,
-        }
-    }
-}
-
-pub fn path_hash(resolved: &str) -> u64 {
-    xxh3_64(resolved.as_bytes())
 }
 
 pub(super) struct TotalsWriter {
