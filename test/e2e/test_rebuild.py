@@ -79,6 +79,19 @@ def test_the_files_alone_give_the_rows_of_the_lake(db, new_lake, tmp_path, histo
     assert support.rows(db, errors, tmp_path / "new.ducklake") == []
 
 
+def test_a_delete_file_follows_a_data_file_of_the_same_millisecond(db, new_lake, tmp_path):
+    lake = new_lake("duckdb", options="DATA_INLINING_ROW_LIMIT 0")
+    lake.run(*HISTORIES["an update of a file and a half"])
+    (deletes,) = lake.data.rglob("*-delete.parquet")
+    updated = max(set(lake.data.rglob("*.parquet")) - {deletes})
+    with copies.client(tmp_path) as stock:
+        expected = contents(stock, attach(stock, lake.metadata), with_history=False)
+        time = updated.name[: len("ducklake-01234567-89ab")]
+        deletes.rename(deletes.with_name(f"{time}-7000-8000-000000000000-delete.parquet"))
+        rebuild(db, f"ducklake:{tmp_path}/new.ducklake", lake.data)
+        assert contents(stock, attach(stock, "new.ducklake"), with_history=False) == expected
+
+
 @pytest.mark.parametrize("version", ducklake_clients.VERSIONS)
 def test_a_rebuilt_lake_takes_filters_writes_and_maintenance(db, new_lake, tmp_path, version):
     lake = new_lake("duckdb")

@@ -35,7 +35,8 @@ pub fn rebuild(
             "there is no Parquet file under {data_root}. Set data_root to the lake's DATA_PATH."
         )));
     }
-    objects.sort_by_cached_key(|&object| (object.created(), object.name()));
+    // Names count milliseconds, and a commit writes its delete files after its data files.
+    objects.sort_by_cached_key(|&object| (object.created(), object.holds_deletes(), object.name()));
     let mut state = Xxh3::new();
     for object in &objects {
         state.update(object.path.as_ref().as_bytes());
