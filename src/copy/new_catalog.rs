@@ -100,12 +100,10 @@ impl NewCatalog {
         }
         let store = self.store.clone();
         let writable = Writable::new(&store, WritePermit::GRANTED);
-        store.call().wait(writable.clone_objects(objects))?;
+        let call = store.call().unstoppable();
+        call.wait(writable.clone_objects(objects))?;
         read(self)?;
-        store
-            .call()
-            .unstoppable()
-            .wait(writable.clone_manifest(objects))
+        call.wait(writable.clone_manifest(objects))
     }
 
     fn queue_batch(&mut self) -> Result<()> {

@@ -120,15 +120,17 @@ impl Call {
 
     /// Blocks on `future`, giving up when [`Call::check`] fails.
     pub fn wait<T>(&self, future: impl Future<Output = Result<T>>) -> Result<T> {
-        self.runtime.block_on(async {
-            let mut future = std::pin::pin!(future);
-            loop {
-                self.check()?;
-                if let Ok(outcome) = tokio::time::timeout(POLL, &mut future).await {
-                    return outcome;
-                }
+        self.runtime.block_on(self.checked(future))
+    }
+
+    pub(super) async fn checked<T>(&self, future: impl Future<Output = Result<T>>) -> Result<T> {
+        let mut future = std::pin::pin!(future);
+        loop {
+            self.check()?;
+            if let Ok(outcome) = tokio::time::timeout(POLL, &mut future).await {
+                return outcome;
             }
-        })
+        }
     }
 
     pub fn runtime(&self) -> &Handle {

@@ -1,10 +1,13 @@
 """rocklake_copy. The judge is what stock DuckLake, or the real server's client, then reads."""
 
+import itertools
 import json
 import os
 import shutil
 import subprocess
 import sys
+import threading
+import time
 
 import copies
 import ducklake_clients
@@ -443,6 +446,29 @@ def test_a_copy_that_fails_leaves_no_file(db, tmp_path, monkeypatch, target):
     largest.write_bytes(damaged)
     assert "rocklake: damaged:" in support.failure(db, "CALL rocklake_copy(?, confirm := true)", target)
     assert (tmp_path / "out").is_dir() and [path for path in (tmp_path / "out").rglob("*") if path.is_file()] == []
+
+
+def test_a_backup_that_fails_removes_the_objects_that_were_on_their_way(db, bucket, tmp_path):
+    flags = ["--tables", "20", "--files", "2000", "--snapshots", "200"]
+    support.use(db, support.lake("generate", tmp_path / "lake", *flags))
+    uploads, landed = itertools.count(), threading.Event()
+
+    def refuse_the_second_while_the_first_is_slow(request):
+        if request.method != "PUT" or ".sst" not in request.target:
+            return None
+        number = next(uploads)
+        if number == 0:
+            time.sleep(1)
+            reply = bucket.proxy.forward(request)
+            landed.set()
+            return reply
+        return s3.error(403, "AccessDenied") if number == 1 else None
+
+    bucket.proxy.intercept = refuse_the_second_while_the_first_is_slow
+    sql = f"CALL rocklake_copy(?, target_storage_options := {s3.as_map(bucket.options)}, confirm := true)"
+    assert "denied" in support.failure(db, sql, bucket.url("backup"))
+    assert landed.wait(60)
+    assert bucket.etags() == {}
 
 
 def test_a_copy_that_is_killed_does_not_look_whole(db, tmp_path):

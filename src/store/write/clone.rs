@@ -1,6 +1,8 @@
 //! Copies a database as it was opened, object by object. That is several times as fast as writing its rows again.
 
-use futures::{StreamExt, TryStreamExt};
+use std::sync::OnceLock;
+
+use futures::StreamExt;
 use object_store::path::Path;
 
 use super::Writable;
@@ -50,7 +52,8 @@ impl<'a> Objects<'a> {
 }
 
 impl Writable<'_> {
-    /// They are no database until [`Writable::clone_manifest`].
+    /// They are no database until [`Writable::clone_manifest`]. After a failure it lets the requests that have begun
+    /// end, or their objects could appear after the target was cleared. So it must be awaited to its end.
     pub async fn clone_objects(&self, objects: &Objects<'_>) -> Result<()> {
         let source = objects.database.store();
         let copy = async |(directory, from, size): &(&str, Path, u64)| {
@@ -69,12 +72,20 @@ impl Writable<'_> {
         let Some((last, others)) = objects.parts.split_last() else {
             return Ok(());
         };
-        let copies = futures::stream::iter(others).map(&copy);
-        copies
-            .buffer_unordered(CONCURRENT_OBJECTS)
-            .try_collect::<()>()
-            .await?;
-        copy(last).await
+        let failure = OnceLock::new();
+        let unbegun = others.iter().take_while(|_| failure.get().is_none());
+        let mut copies = futures::stream::iter(unbegun)
+            .map(&copy)
+            .buffer_unordered(CONCURRENT_OBJECTS);
+        while let Some(outcome) = copies.next().await {
+            if let Err(error) = outcome {
+                failure.get_or_init(|| error);
+            }
+        }
+        match failure.get() {
+            Some(error) => Err(error.clone()),
+            None => copy(last).await,
+        }
     }
 
     pub async fn clone_manifest(&self, objects: &Objects<'_>) -> Result<()> {

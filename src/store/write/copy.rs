@@ -100,12 +100,13 @@ impl Writable<'_> {
     }
 }
 
+/// It gives up when the call is cancelled, even where the writes around it are awaited to their end.
 async fn read(source: &Store, path: &Path, range: Range<u64>) -> Result<Bytes> {
     if range.is_empty() {
         return Ok(Bytes::new());
     }
     let vanished = io::Error::other("it vanished while it was being copied");
-    let bytes = source.get(path, Some(range)).await?;
+    let bytes = source.call().checked(source.get(path, Some(range))).await?;
     bytes.ok_or_else(|| source.failure(path, &vanished))
 }
 
