@@ -6,6 +6,7 @@
 
 mod backup;
 mod deliver;
+mod described;
 mod entity_rows;
 mod from_ducklake;
 mod from_rocklake;

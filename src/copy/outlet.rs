@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use roaring::RoaringTreemap;
 use rustc_hash::FxHashMap;
 
+use super::described::Described;
 use super::entity_rows::{sql_row, stored};
 use super::inlined::{InlinedColumn, InlinedDelete, InlinedRow, Layout, changes_of, columns_at};
 use super::ledger::{Ledger, Remark};
@@ -43,9 +43,7 @@ pub struct Outlet<'a> {
     /// Where each table's schema versions begin.
     version_begins: BTreeMap<(u64, u64), u64>,
     /// By table.
-    files: FxHashMap<u64, RoaringTreemap>,
-    /// The files that have statistics, by table and column.
-    described: FxHashMap<(u64, u64), RoaringTreemap>,
+    described: FxHashMap<u64, Described>,
 }
 
 impl<'a> Outlet<'a> {
@@ -57,7 +55,6 @@ impl<'a> Outlet<'a> {
             rows: 0,
             columns: BTreeMap::new(),
             version_begins: BTreeMap::new(),
-            files: FxHashMap::default(),
             described: FxHashMap::default(),
         }
     }
@@ -68,13 +65,17 @@ impl<'a> Outlet<'a> {
         if row.is_of(&format::FILE_COLUMN_STATS) {
             self.ledger.file_statistics += 1;
             let column = table_id.zip(row.id("column_id"));
-            if let (Some(column), Some(file_id)) = (column, row.id("data_file_id")) {
-                self.described.entry(column).or_default().insert(file_id);
+            if let (Some((table_id, column_id)), Some(file_id)) = (column, row.id("data_file_id")) {
+                let described = self.described.entry(table_id).or_default();
+                described.add_statistics(column_id, file_id);
             }
         } else if row.is_of(&format::DATA_FILE) {
             self.ledger.account(table_id).data_files += 1;
             if let (Some(table_id), Some(file_id)) = (table_id, row.id("data_file_id")) {
-                self.files.entry(table_id).or_default().insert(file_id);
+                self.described
+                    .entry(table_id)
+                    .or_default()
+                    .add_file(file_id);
             }
         } else if row.is_of(&format::DELETE_FILE) {
             self.ledger.account(table_id).delete_files += 1;
@@ -105,8 +106,8 @@ impl<'a> Outlet<'a> {
     }
 
     pub fn is_described(&self, table_id: u64, column_id: u64, file_id: u64) -> bool {
-        let files = self.described.get(&(table_id, column_id));
-        files.is_some_and(|files| files.contains(file_id))
+        let described = self.described.get(&table_id);
+        described.is_some_and(|own| own.has_statistics(column_id, file_id))
     }
 
     /// The columns of a schema version, if they pass `fit`. Otherwise the newest that do, up to the snapshot `by`.
@@ -188,10 +189,10 @@ impl<'a> Outlet<'a> {
             column.parent_column.is_none() && lake_type.is_none_or(has_bounds)
         };
         for (table_id, columns) in std::mem::take(&mut self.columns) {
-            let files = self.files.remove(&table_id).unwrap_or_default();
             for column in columns.iter().filter(is_filtered) {
-                let described = self.described.entry((table_id, column.column_id));
-                for file_id in &files - &*described.or_default() {
+                let described = self.described.entry(table_id).or_default();
+                for file_id in Vec::from_iter(described.files_without_statistics(column.column_id))
+                {
                     self.put(&SqlRow::new(
                         &format::FILE_COLUMN_STATS,
                         [

@@ -15,7 +15,7 @@ use crate::rocklake;
 use crate::store::Call;
 use crate::verify;
 
-/// The check of a plain DuckLake holds all file statistics in memory.
+/// Up to `memory_limit`, the check of a plain DuckLake holds all file statistics in memory.
 const MOST_CHECKED_STATISTICS: u64 = 1_000_000;
 
 /// For a plan, which has only the source to go by.

@@ -11,6 +11,8 @@ use crate::store::spill::heap;
 
 const LEAST_RESERVE: u64 = 64 << 20;
 const MOST_RESERVE: u64 = 1 << 30;
+/// Above the buffers that are made again and again, which are cheaper to keep.
+const LARGE_BLOCK_BYTES: usize = 3 << 20;
 
 /// It is never touched, so it takes addresses but no memory.
 static RESERVE: AtomicPtr<c_void> = AtomicPtr::new(null_mut());
@@ -21,7 +23,7 @@ static ALLOCATOR: Counted = Counted;
 
 struct Counted;
 
-// SAFETY: every request goes to the system's allocator unchanged.
+// SAFETY: every request goes to the system's allocator.
 unsafe impl GlobalAlloc for Counted {
     #[inline]
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
@@ -48,8 +50,31 @@ unsafe impl GlobalAlloc for Counted {
     #[inline]
     unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
         heap::count(block.addr(), -(layout.size() as isize));
+        if layout.size() >= LARGE_BLOCK_BYTES {
+            // SAFETY: the caller's promise.
+            return unsafe { free_large(block, layout) };
+        }
         // SAFETY: the caller's promise.
         unsafe { System.dealloc(block, layout) }
+    }
+}
+
+/// Once glibc has freed a mapped block, every thread keeps up to twice its size unused, even through `malloc_trim`.
+/// So the block is shrunk first.
+///
+/// # Safety
+/// As for [`GlobalAlloc::dealloc`].
+#[cold]
+unsafe fn free_large(block: *mut u8, layout: Layout) {
+    // SAFETY: an alignment is a valid size for itself, and a failed attempt leaves the block as it was.
+    unsafe {
+        // Otherwise the compiler drops a reallocation that is only freed.
+        let shrunk = std::hint::black_box(System.realloc(block, layout, layout.align()));
+        if shrunk.is_null() {
+            return System.dealloc(block, layout);
+        }
+        let least = Layout::from_size_align_unchecked(layout.align(), layout.align());
+        System.dealloc(shrunk, least);
     }
 }
 

@@ -163,7 +163,7 @@ impl Metadata {
                 let mut removed = changes.removed.clone();
                 let with_whole_row = [columns, &table.column_names()].concat();
                 self.query(&table.select(backend, &with_whole_row, only), |row| {
-                    match removed.get_mut(&table.values_in(row, columns.len())) {
+                    match removed.get_mut(table.values_in(row, columns.len()).as_slice()) {
                         Some(copies) if *copies > 0 => *copies -= 1,
                         _ => visit(row)?,
                     }

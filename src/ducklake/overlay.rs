@@ -1,6 +1,7 @@
 //! Rows that a plan would remove and add. Reading through them shows the lake as it would be.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 
 use super::{Datum, Row, SqlTable};
 use crate::error::Result;
@@ -16,8 +17,8 @@ pub struct Overlay {
 #[derive(Default)]
 pub struct TableChanges {
     /// With the number of copies.
-    pub removed: HashMap<Vec<Datum>, usize>,
-    pub added: Vec<Vec<Datum>>,
+    pub removed: HashMap<Arc<[Datum]>, usize>,
+    pub added: Vec<Arc<[Datum]>>,
 }
 
 impl Overlay {

@@ -162,9 +162,9 @@ impl<'a> Draft<'a> {
         for (_, slot) in self.changes() {
             let changes = overlay.changes.entry(slot.table.name.clone()).or_default();
             if let Some(stored) = &slot.stored {
-                *changes.removed.entry(stored.to_vec()).or_default() += 1;
+                *changes.removed.entry(stored.clone()).or_default() += 1;
             }
-            changes.added.extend(slot.planned.as_deref().map(Vec::from));
+            changes.added.extend(slot.planned.clone());
         }
         overlay
     }

@@ -1,9 +1,11 @@
 //! Inserts whose rows are gone. The table stage finds them, and `recovery.rs` reports them with their files.
 
+use rustc_hash::FxHashMap;
+
 use super::loss::{Loss, single_file_fix};
 use super::traces;
 use crate::checks::engine::*;
-use crate::lake::{TableChange, Verb};
+use crate::lake::{SnapshotId, TableChange, Verb};
 
 pub static RULES: &[Rule] = &[Rule(&INSERT_LOST, Stage::Table(find_lost_inserts))];
 
@@ -64,50 +66,52 @@ fn find_lost_inserts(table: &TableRows, report: &mut Report) -> usize {
     table.changes().len()
 }
 
-pub(super) fn findings(files: &ListedFiles) -> Vec<(TableChange, Finding)> {
-    let mut findings = Vec::new();
+pub(super) fn findings(files: &ListedFiles) -> impl Iterator<Item = (TableChange, Finding)> {
     let model = files.model;
     let losses = Loss::all(files, |verb| verb.is_insert() || verb == Verb::Flush);
-    for of_table in losses.chunk_by(|a, b| a.change.table_id == b.change.table_id) {
-        let last_delete = model
-            .changes()
-            .last_of_table(of_table[0].change.table_id, Verb::is_delete);
-        for loss in of_table {
-            let TableChange {
-                table_id,
-                snapshot,
-                verb,
-            } = loss.change;
-            let statement = if verb == Verb::Flush {
-                "flush"
-            } else {
-                "INSERT"
-            };
-            let message = format!(
-                "The {statement} in snapshot {snapshot} was lost: the rows that it wrote to {} are missing.",
-                model.names.label(table_id)
-            );
-            let mut finding = loss.finding(&INSERT_LOST, message, model);
-            if model.changes().tables_at(snapshot, verb).nth(1).is_some() {
-                finding = finding.shows(Evidence::OneOfSeveral);
-            }
+    let mut last_deletes = FxHashMap::default();
+    // One at a time, since a lake can have lost ten thousand.
+    losses.into_iter().map(move |loss| {
+        let table_id = loss.change.table_id;
+        let find = || model.changes().last_of_table(table_id, Verb::is_delete);
+        let last_delete = *last_deletes.entry(table_id).or_insert_with(find);
+        (loss.change, finding_of(&loss, last_delete, model))
+    })
+}
 
-            // A later DELETE or UPDATE did not see these rows, and may have been meant for them too.
-            let was_deleted_from_since = last_delete > Some(snapshot);
-            // A flushed file also holds rows that were deleted before.
-            let holds_only_live_rows = verb != Verb::Flush;
-            if let Some(path) = loss.only_file()
-                && holds_only_live_rows
-                && !was_deleted_from_since
-            {
-                let edit = Edit::RegisterData {
-                    table_id,
-                    path: path.into(),
-                };
-                finding.single_file_fix = Some(single_file_fix("register_data_file", edit));
-            }
-            findings.push((loss.change, finding));
-        }
+fn finding_of(loss: &Loss, last_delete: Option<SnapshotId>, model: &Model) -> Finding {
+    let TableChange {
+        table_id,
+        snapshot,
+        verb,
+    } = loss.change;
+    let statement = if verb == Verb::Flush {
+        "flush"
+    } else {
+        "INSERT"
+    };
+    let message = format!(
+        "The {statement} in snapshot {snapshot} was lost: the rows that it wrote to {} are missing.",
+        model.names.label(table_id)
+    );
+    let mut finding = loss.finding(&INSERT_LOST, message, model);
+    if model.changes().tables_at(snapshot, verb).nth(1).is_some() {
+        finding = finding.shows(Evidence::OneOfSeveral);
     }
-    findings
+
+    // A later DELETE or UPDATE did not see these rows, and may have been meant for them too.
+    let was_deleted_from_since = last_delete > Some(snapshot);
+    // A flushed file also holds rows that were deleted before.
+    let holds_only_live_rows = verb != Verb::Flush;
+    if let Some(path) = loss.only_file()
+        && holds_only_live_rows
+        && !was_deleted_from_since
+    {
+        let edit = Edit::RegisterData {
+            table_id,
+            path: path.into(),
+        };
+        finding.single_file_fix = Some(single_file_fix("register_data_file", edit));
+    }
+    finding
 }

@@ -12,11 +12,11 @@ use crate::lake::TableChange;
 pub static RULES: &[Rule] = &[
     Rule(
         &INSERT_LOST,
-        Stage::Listing(|files, report| report_commits(inserts::findings, files, report)),
+        Stage::Listing(|files, report| report_commits(|| inserts::findings(files), files, report)),
     ),
     Rule(
         &DELETE_LOST,
-        Stage::Listing(|files, report| report_commits(deletes::findings, files, report)),
+        Stage::Listing(|files, report| report_commits(|| deletes::findings(files), files, report)),
     ),
     Rule(
         &FILE_PROBABLY_LOST,
@@ -25,8 +25,8 @@ pub static RULES: &[Rule] = &[
     Rule(&FILE_ORPHANED, Stage::Listing(files_have_rows)),
 ];
 
-fn report_commits(
-    findings: fn(&ListedFiles) -> Vec<(TableChange, Finding)>,
+fn report_commits<Findings: IntoIterator<Item = (TableChange, Finding)>>(
+    findings: impl FnOnce() -> Findings,
     files: &ListedFiles,
     report: &mut Report,
 ) -> usize {
@@ -35,7 +35,7 @@ fn report_commits(
     }
     // First, since it makes all the findings too.
     let mut verdicts = Losses::of(files, report).verdicts;
-    for (commit, finding) in findings(files) {
+    for (commit, finding) in findings() {
         // A plan has no use for the thousands that it has just mended.
         let is_settled = report.is_planning()
             && lasts(&finding, files.model)
@@ -101,10 +101,7 @@ impl Losses {
     fn of(files: &ListedFiles, report: &Report) -> Self {
         let model = files.model;
         let (mut lost, mut mended) = (Vec::new(), FxHashSet::default());
-        for (commit, finding) in inserts::findings(files)
-            .into_iter()
-            .chain(deletes::findings(files))
-        {
+        for (commit, finding) in inserts::findings(files).chain(deletes::findings(files)) {
             if report.mended_at(&finding).is_some() {
                 mended.insert(commit);
             } else if lasts(&finding, model) {
