@@ -3,10 +3,11 @@
 import shutil
 import sys
 from collections.abc import Callable
-from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
+import duckdb
 from measure import CACHE, Bench, Lake, literal, run
+from plain_lake import CONFIG, FILL, load
 
 
 def once(name: str, generate: Callable[[Path], object]) -> Path:
@@ -19,12 +20,6 @@ def once(name: str, generate: Callable[[Path], object]) -> Path:
         generate(partial)
         partial.rename(directory)
     return directory
-
-
-def apart(function: Callable[..., object], *arguments: object) -> None:
-    """In another process, since a child's peak memory starts at that of this one."""
-    with ProcessPoolExecutor(1) as pool:
-        pool.submit(function, *arguments).result()
 
 
 def usual_rocklake(bench: Bench) -> str:
@@ -42,13 +37,10 @@ def rocklake(bench: Bench, tables: int, files: int, snapshots: int, *flags: str)
 def ducklake(tables: int, commits_to_a_table: int, files_in_a_commit: int, columns: int) -> str:
     shape = {"tables": tables, "commits": commits_to_a_table, "files": files_in_a_commit, "columns": columns}
     name = "-".join(map(str, ["ducklake", *shape.values()]))
-    return f"ducklake:{once(name, lambda directory: apart(fill, directory / 'metadata', shape)) / 'metadata'}"
+    return f"ducklake:{once(name, lambda directory: fill(directory / 'metadata', shape)) / 'metadata'}"
 
 
 def fill(metadata: Path, shape: dict[str, int]) -> None:
-    import duckdb
-    from plain_lake import CONFIG, FILL, load
-
     with duckdb.connect(config=CONFIG) as db:
         db.execute(f"SET enable_progress_bar = false; {load('ducklake')}")
         db.execute(f"ATTACH {literal(f'ducklake:{metadata}')} AS lake (DATA_PATH {literal(CACHE / 'no-data')})")

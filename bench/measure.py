@@ -1,6 +1,5 @@
 """Generates catalogs, and measures whole processes on them."""
 
-import json
 import os
 import shutil
 import statistics
@@ -8,11 +7,12 @@ import subprocess
 import sys
 import sysconfig
 import tempfile
-import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
+
+import slow_s3
 
 ROOT = Path(__file__).resolve().parents[1]
 CACHE = ROOT / "build/bench"
@@ -54,16 +54,13 @@ class Cost:
 def run(command: Sequence[str | Path]) -> Cost:
     cloud = ("AWS_", "AZURE_", "GOOGLE_", "ROCKLAKE_")
     environment = {name: text for name, text in os.environ.items() if not name.startswith(cloud)}
-    started = time.perf_counter()
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env=environment) as process:
-        assert process.stdout
-        output = process.stdout.read()
-        _, status, usage = os.wait4(process.pid, 0)
-    seconds = time.perf_counter() - started
-    if status:
+    launcher = [sys.executable, "-I", "-S", ROOT / "bench/launch.py"]
+    done = subprocess.run([*map(str, launcher), *command], stdout=subprocess.PIPE, text=True, env=environment)
+    output, _, figures = done.stdout.rstrip().rpartition("\n")
+    if done.returncode:
         sys.exit(f"{' '.join(map(str, command))} failed:\n{output}")
-    peak = usage.ru_maxrss / (MIB if sys.platform == "darwin" else 1024)
-    return Cost(seconds, usage.ru_utime + usage.ru_stime, peak, output.strip(), seconds)
+    seconds, cpu_seconds, peak_mib = map(float, figures.split())
+    return Cost(seconds, cpu_seconds, peak_mib, output.strip(), seconds)
 
 
 @dataclass(frozen=True)
@@ -126,18 +123,8 @@ class Bench:
     @contextmanager
     def on_s3(self, lake: Lake) -> Iterator[tuple[str, Callable[[], dict[str, int]]]]:
         """The arguments that reach the lake with 20 ms added to each request, and the requests of one run so far."""
-        command = [sys.executable, str(ROOT / "bench/slow_s3.py"), str(self.ready(lake).parent), "0.02"]
-        with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as server:
-
-            def requests() -> dict[str, int]:
-                assert server.stdout
-                print(file=server.stdin, flush=True)
-                return json.loads(server.stdout.readline())  # type: ignore[no-any-return]
-
-            assert server.stdout
-            endpoint = f"http://127.0.0.1:{int(server.stdout.readline())}"
-            options = f"MAP {{'endpoint': '{endpoint}', 'access_key_id': 'bench', 'secret_access_key': 'bench'}}"
-            yield f"catalog := 's3://lake/catalog', storage_options := {options}", requests
+        with slow_s3.started(slow_s3.__file__, self.ready(lake).parent, "0.02") as server:
+            yield f"catalog := 's3://lake/catalog', {server.options}", server.counts
 
 
 def literal(text: object) -> str:

@@ -1,11 +1,11 @@
 """Verify under a memory limit: many files, one giant table, and beside an earlier release."""
 
 import os
-import sys
 from dataclasses import replace
 from pathlib import Path
 
-from measure import CACHE, ROOT, Cost, Lake, literal, run
+import plain_lake
+from measure import CACHE, Cost, Lake, literal
 from scorecard import Scorecard, verify_query
 
 USUAL = Lake("usual", 2000, ("--data",))
@@ -58,11 +58,10 @@ def limited(card: Scorecard) -> None:
 
 
 def limited_plain(card: Scorecard) -> None:
-    # A child's peak memory starts at its parent's size, so DuckDB stays out of this process.
     def ready(tables: int, files: int) -> str:
         directory = CACHE / f"ducklake-{tables}-tables-{files}-files"
         if not directory.exists():
-            run([sys.executable, ROOT / "bench/plain_lake.py", "--files-only", directory, str(tables), str(files)])
+            plain_lake.generate_files_only(directory, tables, files)
         return rows_only(f"ducklake:{directory / 'metadata'}")
 
     bench = card.bench

@@ -10,7 +10,6 @@ import shutil
 import sys
 import time
 from collections.abc import Iterator
-from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager
 from importlib.resources import files
 from pathlib import Path
@@ -103,12 +102,6 @@ def generate_files_only(directory: Path, tables: int, file_count: int) -> None:
     partial.rename(directory)
 
 
-def generate_apart(backend: str, metadata: str, tables: int) -> None:
-    """In another process, since a child's peak memory starts at that of this one."""
-    with ProcessPoolExecutor(1) as pool:
-        pool.submit(generate, backend, metadata, tables).result()
-
-
 @contextmanager
 def ready(backend: str, tables: int) -> Iterator[str]:
     """The metadata as ATTACH takes it. A file is generated on first use, and a server's database every time."""
@@ -117,7 +110,7 @@ def ready(backend: str, tables: int) -> Iterator[str]:
         with importlib.import_module("postgres_server").running() as server:
             database = server.new_database()
             metadata = f"postgres:{server.conninfo(database)}"
-            generate_apart(backend, metadata, tables)
+            generate(backend, metadata, tables)
             server.psql(database, "VACUUM ANALYZE")
             yield metadata
         return
@@ -126,7 +119,7 @@ def ready(backend: str, tables: int) -> Iterator[str]:
         partial = directory.with_suffix(".partial")
         shutil.rmtree(partial, ignore_errors=True)
         partial.mkdir(parents=True)
-        generate_apart(backend, f"{backend}:{partial / 'metadata'}", tables)
+        generate(backend, f"{backend}:{partial / 'metadata'}", tables)
         partial.rename(directory)
     yield f"{backend}:{directory / 'metadata'}"
 
@@ -173,7 +166,4 @@ def stream(backend: str, metadata: str) -> tuple[int, float]:
 
 
 if __name__ == "__main__":
-    if sys.argv[1] == "--files-only":
-        generate_files_only(Path(sys.argv[2]), *map(int, sys.argv[3:]))
-    else:
-        print(*stream(*sys.argv[1:]))
+    print(*stream(*sys.argv[1:]))

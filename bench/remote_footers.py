@@ -8,9 +8,11 @@ from dataclasses import replace
 from pathlib import Path
 from urllib.parse import quote
 
+import duckdb
 import generated
 import slow_s3
 from measure import literal
+from plain_lake import CONFIG, load
 from scorecard import Scorecard, verify_query
 
 FILES = 10_000
@@ -21,9 +23,6 @@ BARE_CONNECTIONS = 128
 
 
 def write_lake(directory: Path) -> None:
-    import duckdb
-    from plain_lake import CONFIG, load
-
     with duckdb.connect(config=CONFIG) as db:
         db.execute(f"SET enable_progress_bar = false; {load('ducklake')}")
         db.execute(
@@ -40,7 +39,7 @@ def write_lake(directory: Path) -> None:
 
 def measure(card: Scorecard) -> None:
     def generate(directory: Path) -> None:
-        generated.apart(write_lake, directory)
+        write_lake(directory)
         source = f"catalog := {literal(f'ducklake:{directory}/metadata')}"
         copy = f"CALL rocklake_copy({literal(directory / 'catalog')}, {source}, confirm := true)"
         replace(card.bench, repeats=1).sql(copy)

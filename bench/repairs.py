@@ -1,15 +1,13 @@
 """The time and memory that large repairs take, and the time of small ones on slow storage."""
 
-import json
 import shutil
-import subprocess
-import sys
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
+import slow_s3
 from measure import CACHE, ROOT, Cost, literal
 from repair_lakes import Lakes, Place, Shape
 from scorecard import Scorecard
@@ -31,18 +29,8 @@ def repair_query(arguments: str, status: str, at_least: int, key: str = "%") -> 
 @contextmanager
 def served(directory: Path) -> Iterator[tuple[str, Callable[[], dict[str, int]]]]:
     """The options that reach the directory as s3://lake, 20 ms away, and the requests since the last look."""
-    command = [sys.executable, str(ROOT / "bench/writable_s3.py"), str(directory), "0.02"]
-    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as server:
-
-        def requests() -> dict[str, int]:
-            assert server.stdout
-            print(file=server.stdin, flush=True)
-            return json.loads(server.stdout.readline())  # type: ignore[no-any-return]
-
-        assert server.stdout
-        endpoint = f"http://127.0.0.1:{int(server.stdout.readline())}"
-        options = f"MAP {{'endpoint': '{endpoint}', 'access_key_id': 'bench', 'secret_access_key': 'bench'}}"
-        yield f"storage_options := {options}", requests
+    with slow_s3.started(str(ROOT / "bench/writable_s3.py"), directory, "0.02") as server:
+        yield server.options, server.counts
 
 
 def on_s3(card: Scorecard) -> None:

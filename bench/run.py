@@ -10,13 +10,16 @@ from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
 
+import data_lake
 import large_analysis
 import large_wal
 import listing
 import memory
+import plain_lake
 import remote_footers
 import repairs
 from measure import CACHE, ROOT, Bench, Cost, Lake, literal, run
+from plain_lake import load
 from scorecard import Scorecard, verify_query
 
 STATISTICS = ("--statistics",)
@@ -155,9 +158,6 @@ class Targets(Scorecard):
                 self.judge("  at most 256 MiB in all", f"{cost.peak_mib:.0f} MiB", cost.peak_mib <= 256)
 
     def ducklake(self) -> None:
-        # A child's peak memory starts at its parent's size, so DuckDB stays out of this process until it is needed.
-        import plain_lake
-
         for backend in plain_lake.BACKENDS:
             with plain_lake.ready(backend, self.plain_tables) as metadata:
                 query = verify_query(f"catalog := {literal(f'ducklake:{metadata}')}, files := 'none'")
@@ -169,8 +169,6 @@ class Targets(Scorecard):
             self.judge("  under 512 MiB in all", f"{ours.peak_mib:.0f} MiB", ours.peak_mib < 512)
 
     def data(self) -> None:
-        import data_lake
-
         lake = data_lake.ready()
         files = literal(lake / "data/**/*.parquet")
         floor = self.bench.sql(
@@ -184,9 +182,6 @@ class Targets(Scorecard):
         self.judge("  under 512 MiB in all", f"{ours.peak_mib:.0f} MiB", ours.peak_mib < 512)
 
     def read(self) -> None:
-        import data_lake
-        from plain_lake import load
-
         for lake, what in ((data_lake.ready(), "no deletes"), (data_lake.with_deletes(), "a delete in each file")):
             catalog = literal(f"ducklake:{lake / 'metadata'}")
             scan = "SET disabled_optimizers = 'statistics_propagation'; SELECT sum(hash(COLUMNS(*))) FROM"
