@@ -24,7 +24,8 @@ WITHOUT_TRACE = (
 )
 
 
-@pytest.mark.parametrize("seed", range(4))
+# In 1110, an inlined row behind a list is served rightly only because it also holds a dropped column.
+@pytest.mark.parametrize("seed", [*range(4), 1110])
 def test_a_table_with_a_wrong_answer_has_a_p0_and_a_right_lake_has_none(tmp_path, seed):
     rocklake_server.binary()
     verdicts = conformance_workloads.run(seed, tmp_path)

@@ -46,10 +46,11 @@ fn renew_table(draft: &mut Draft, table_id: TableId, context: &Context) -> Plann
     let snapshot = &context.snapshot;
     let columns = draft.of_table::<Column>(table_id)?;
     let present = layout(&columns, snapshot.id);
+    let served_at = served_positions(&columns, &present, snapshot.id);
     let mut outdated = Vec::new();
     for row in draft.of_table::<InlinedInsert>(table_id)? {
         if row.lifetime().is_open()
-            && let Some(values) = with_present_columns(&row, &columns, &present)?
+            && let Some(values) = with_present_columns(&row, &columns, &present, &served_at)?
         {
             outdated.push((row, values));
         }
@@ -97,11 +98,28 @@ fn layout(columns: &[Column], snapshot: SnapshotId) -> Vec<&Column> {
     layout
 }
 
-/// `None` if the row can stay as it is.
+/// Where the server looks for the value of each present column. It counts the fields of nested columns too.
+fn served_positions(columns: &[Column], present: &[&Column], snapshot: SnapshotId) -> Vec<usize> {
+    let visible = columns
+        .iter()
+        .filter(|own| own.lifetime().contains(snapshot));
+    let fields = visible.filter(|own| own.parent_column.is_some());
+    let mut positions = Vec::new();
+    for (position, column) in present.iter().enumerate() {
+        let before = fields
+            .clone()
+            .filter(|field| field.column_index < column.column_index);
+        positions.push(position + before.count());
+    }
+    positions
+}
+
+/// `None` if the row can stay as it is, or must.
 fn with_present_columns(
     row: &InlinedInsert,
     columns: &[Column],
     present: &[&Column],
+    served_at: &[usize],
 ) -> Planned<Option<Vec<Option<String>>>> {
     let Ok(values) = serde_json::from_slice::<Vec<Option<String>>>(&row.payload) else {
         return Ok(None);
@@ -125,6 +143,14 @@ fn with_present_columns(
         let has_offset = |time: &&str| column.data_type == "timestamptz" && !is_served_time(time);
         let in_utc = value.as_deref().filter(has_offset).and_then(served_time);
         renewed.push(in_utc.or(value));
+    }
+    // A dropped column's value can make up for a field, and so keep the later values where the server looks.
+    let would_lose_value = renewed.iter().zip(served_at).any(|(right, &position)| {
+        let is_found_in = |row: &[Option<String>]| row.get(position).unwrap_or(&None) == right;
+        is_found_in(&values) && !is_found_in(&renewed)
+    });
+    if would_lose_value {
+        return Ok(None);
     }
     let id_of = |column: &&Column| column.column_id;
     let has_present_columns = written.iter().map(id_of).eq(present.iter().map(id_of));
