@@ -11,12 +11,13 @@ use crate::store::spill::heap;
 
 const LEAST_RESERVE: u64 = 64 << 20;
 const MOST_RESERVE: u64 = 1 << 30;
-/// Above the buffers that are made again and again, which are cheaper to keep.
+/// Above the buffers that catalogs are read into, which are cheaper to keep.
 const LARGE_BLOCK_BYTES: usize = 3 << 20;
 
 /// It is never touched, so it takes addresses but no memory.
 static RESERVE: AtomicPtr<c_void> = AtomicPtr::new(null_mut());
 static RUNNING_CALLS: AtomicUsize = AtomicUsize::new(0);
+static THRIFTY_CALLS: AtomicUsize = AtomicUsize::new(0);
 
 #[global_allocator]
 static ALLOCATOR: Counted = Counted;
@@ -50,7 +51,7 @@ unsafe impl GlobalAlloc for Counted {
     #[inline]
     unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
         heap::count(block.addr(), -(layout.size() as isize));
-        if layout.size() >= LARGE_BLOCK_BYTES {
+        if layout.size() >= LARGE_BLOCK_BYTES && THRIFTY_CALLS.load(Ordering::Relaxed) > 0 {
             // SAFETY: the caller's promise.
             return unsafe { free_large(block, layout) };
         }
@@ -100,6 +101,23 @@ fn give_up_reserve() {
 fn replace_reserve(new: *mut c_void) {
     // SAFETY: it is null or came from `malloc`, and the swap has made it ours alone.
     unsafe { libc::free(RESERVE.swap(new, Ordering::AcqRel)) }
+}
+
+/// While one exists, large blocks go back to the system when they are freed. That suits a plan, whose stages would
+/// otherwise add up. It would slow the reading of pages by half, whose buffers are large and made again and again.
+pub(super) struct Thrift(());
+
+impl Thrift {
+    pub fn begin() -> Self {
+        THRIFTY_CALLS.fetch_add(1, Ordering::Relaxed);
+        Self(())
+    }
+}
+
+impl Drop for Thrift {
+    fn drop(&mut self) {
+        THRIFTY_CALLS.fetch_sub(1, Ordering::Relaxed);
+    }
 }
 
 /// Each call holds one while it runs.

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use arrow::array::RecordBatch;
 
-use super::allocator::Reserve;
+use super::allocator::{Reserve, Thrift};
 use super::interrupt::Watch;
 use super::terminal::{self, Progress};
 use super::{Arguments, Column, Defaults, Function, Request, Rows};
@@ -38,11 +38,10 @@ pub(super) struct Job {
 impl Job {
     fn run(&self, control: Arc<Control>, reserve: &Reserve, rows: &mut Rows) -> Result<()> {
         let mut budget = self.arguments.unsigned("timeout_ms")?;
-        if self
-            .function
-            .named_parameters()
-            .any(|parameter| parameter.name == "catalog")
-        {
+        let takes = |name| self.function.named_parameters().any(|own| own.name == name);
+        let makes_plan = takes("confirm");
+        let _thrift = makes_plan.then(Thrift::begin);
+        if takes("catalog") {
             budget = budget.or(self.defaults.get().unsigned("timeout_ms")?);
         }
         Call::run(

@@ -20,7 +20,7 @@ use crate::store::{Call, EncryptionKey, Store};
 const IDLE_LIMIT: Duration = Duration::from_secs(600);
 
 /// A row takes several times its size while it waits in memory.
-const FILLED_SST_BYTES: usize = 5 << 20;
+const FILLED_SST_BYTES: usize = 4 << 20;
 
 /// A batch that the writer has yet to take in.
 #[must_use]
