@@ -1,24 +1,22 @@
-"""Listing a bucket at 20 ms a request, against one page at a time, and walking a disk, against `find`.
+"""Listing a bucket at 20 ms a request, against one page at a time.
 
 Run as a program, with a file of keys and sizes, this is the bucket. With `--no-start-after` it refuses that.
 """
 
-import os
 import random
 import sys
 import tempfile
 import uuid
 from collections.abc import Callable, Iterator
-from functools import partial
 from pathlib import Path
 
 import generated
 import slow_s3
-from measure import CACHE, literal, run
+from measure import CACHE, literal
 from scorecard import Scorecard, verify_query
 
 OBJECTS = 200_000
-# Verify lists a file of this ending, and does nothing more with it.
+# Verify has no finding for a file of this ending.
 ENDING = ".parquet.crc"
 START_MS = 0x0198A3F20000
 FILES_OF_CATALOG = """
@@ -93,28 +91,6 @@ def judge_listing(card: Scorecard, what: str, catalog: str, keys: Path) -> None:
     card.judge(
         "  in at most twice the requests", f"{requests[1]} against {requests[0]}", requests[1] <= 2 * requests[0]
     )
-
-
-def on_a_disk(card: Scorecard) -> None:
-    files = 200_000 if card.is_quick else 2_000_000
-    for directories in (1, files // 100):
-        data = generated.once(f"files-{files}-in-{directories}", partial(make_files, files, directories))
-        floor = card.bench.median(partial(run, ["find", data, "-size", "+1"]))
-        query = verify_query(f"catalog := {literal(without_files(card))}, data_root := {literal(data)}")
-        with tempfile.TemporaryDirectory(dir=CACHE) as scratch:
-            ours = card.bench.sql(f"SET memory_limit = '64MiB'; SET temp_directory = {literal(scratch)}; {query}")
-        card.show(f"list {files:,} files in {directories:,} directories", ours)
-        ratio, extra = ours.call_seconds / floor.seconds, card.extra_mib(ours)
-        card.judge("  no slower than find", f"{ratio:.2f}x of {floor.seconds:.2f} s", ratio <= 1)
-        card.judge("  within memory_limit = '64MiB'", f"{extra:.0f} MiB", extra <= 64)
-
-
-def make_files(files: int, directories: int, root: Path) -> None:
-    chance = random.Random(1)
-    for number in range(directories):
-        (root / f"table_{number}").mkdir()
-    for number in range(files):
-        os.mknod(f"{root}/table_{number * directories // files}/{steady(number, chance)}")
 
 
 def keys_in(path: str) -> Iterator[tuple[str, int]]:

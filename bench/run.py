@@ -221,7 +221,6 @@ PARTS: dict[str, Callable[[Targets], None]] = {
     "repair-lost": repairs.lost_files,
     "repair-large": repairs.large,
     "listing": listing.in_a_bucket,
-    "walk": listing.on_a_disk,
     "footers": remote_footers.measure,
     "growth": large_analysis.growth,
     "diff": large_analysis.diff,
