@@ -1,25 +1,10 @@
 """Catalogs of any shape, of both kinds. Each is generated on first use, and given as the `catalog` of a call."""
 
-import shutil
-import sys
-from collections.abc import Callable
 from pathlib import Path
 
 import duckdb
-from measure import CACHE, Bench, Lake, literal, run
+from measure import CACHE, Bench, Lake, cached, literal, run
 from plain_lake import CONFIG, FILL, load
-
-
-def once(name: str, generate: Callable[[Path], object]) -> Path:
-    directory = CACHE / name
-    if not directory.exists():
-        print(f"generating {name}", file=sys.stderr)
-        partial = CACHE / f"{name}.partial"
-        shutil.rmtree(partial, ignore_errors=True)
-        partial.mkdir(parents=True)
-        generate(partial)
-        partial.rename(directory)
-    return directory
 
 
 def usual_rocklake(bench: Bench) -> str:
@@ -30,14 +15,14 @@ def rocklake(bench: Bench, tables: int, files: int, snapshots: int, *flags: str)
     size = ["--tables", str(tables), "--files", str(files), "--snapshots", str(snapshots)]
     name = "-".join(["rocklake", *size[1::2], *(flag.strip("-") for flag in flags)])
     return str(
-        once(name, lambda directory: run([bench.build / "lake", "generate", directory, *size, *flags])) / "catalog"
+        cached(name, lambda directory: run([bench.build / "lake", "generate", directory, *size, *flags])) / "catalog"
     )
 
 
 def ducklake(tables: int, commits_to_a_table: int, files_in_a_commit: int, columns: int) -> str:
     shape = {"tables": tables, "commits": commits_to_a_table, "files": files_in_a_commit, "columns": columns}
     name = "-".join(map(str, ["ducklake", *shape.values()]))
-    return f"ducklake:{once(name, lambda directory: fill(directory / 'metadata', shape)) / 'metadata'}"
+    return f"ducklake:{cached(name, lambda directory: fill(directory / 'metadata', shape)) / 'metadata'}"
 
 
 def fill(metadata: Path, shape: dict[str, int]) -> None:

@@ -63,6 +63,19 @@ def run(command: Sequence[str | Path]) -> Cost:
     return Cost(seconds, cpu_seconds, peak_mib, output.strip(), seconds)
 
 
+def cached(name: str, generate: Callable[[Path], object]) -> Path:
+    """A directory that is generated on first use. It gets its name only once it is whole."""
+    directory = CACHE / name
+    if not directory.exists():
+        print(f"generating {name}", file=sys.stderr)
+        partial = CACHE / f"{name}.partial"
+        shutil.rmtree(partial, ignore_errors=True)
+        partial.mkdir(parents=True)
+        generate(partial)
+        partial.rename(directory)
+    return directory
+
+
 @dataclass(frozen=True)
 class Bench:
     build: Path
@@ -70,20 +83,9 @@ class Bench:
 
     def ready(self, lake: Lake) -> Path:
         """The catalog, generated on first use."""
-        if not lake.catalog.exists():
-            print(f"generating {lake.name}", file=sys.stderr)
-            partial = CACHE / f"{lake.name}.partial"
-            shutil.rmtree(partial, ignore_errors=True)
-            size = [
-                "--tables",
-                lake.tables,
-                "--files",
-                lake.files,
-                "--snapshots",
-                lake.tables * lake.snapshots_per_table,
-            ]
-            run([self.build / "lake", "generate", partial, *map(str, size), *lake.flags])
-            partial.rename(lake.catalog.parent)
+        snapshots = lake.tables * lake.snapshots_per_table
+        size = map(str, ["--tables", lake.tables, "--files", lake.files, "--snapshots", snapshots])
+        cached(lake.name, lambda partial: run([self.build / "lake", "generate", partial, *size, *lake.flags]))
         return lake.catalog
 
     def median(self, once: Callable[[], Cost]) -> Cost:

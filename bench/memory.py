@@ -59,10 +59,7 @@ def limited(card: Scorecard) -> None:
 
 def limited_plain(card: Scorecard) -> None:
     def ready(tables: int, files: int) -> str:
-        directory = CACHE / f"ducklake-{tables}-tables-{files}-files"
-        if not directory.exists():
-            plain_lake.generate_files_only(directory, tables, files)
-        return rows_only(f"ducklake:{directory / 'metadata'}")
+        return rows_only(f"ducklake:{plain_lake.without_statistics(tables, files)}")
 
     bench = card.bench
     judge_memory(card, "1 million files in 2,000 tables", bench.sql(under(64, ready(2000, 1_000_000))), 64)

@@ -6,7 +6,6 @@ With `--files-only DIRECTORY TABLES FILES` it generates a lake without statistic
 
 import ctypes
 import importlib
-import shutil
 import sys
 import time
 from collections.abc import Iterator
@@ -15,7 +14,7 @@ from importlib.resources import files
 from pathlib import Path
 
 import duckdb
-from measure import CACHE, ROOT, literal
+from measure import CACHE, ROOT, cached, literal
 
 BACKENDS = ["duckdb", "sqlite", "postgres"]
 COLUMNS = 20
@@ -93,13 +92,14 @@ def generate(
             db.execute(FILL_STATISTICS)
 
 
-def generate_files_only(directory: Path, tables: int, file_count: int) -> None:
-    partial = directory.with_suffix(".partial")
-    shutil.rmtree(partial, ignore_errors=True)
-    partial.mkdir(parents=True)
+def without_statistics(tables: int, file_count: int) -> Path:
+    """The metadata file, generated on first use."""
     commits = file_count // tables // FILES_IN_A_COMMIT
-    generate("duckdb", str(partial / "metadata"), tables, commits, with_statistics=False)
-    partial.rename(directory)
+    directory = cached(
+        f"ducklake-{tables}-tables-{file_count}-files",
+        lambda partial: generate("duckdb", str(partial / "metadata"), tables, commits, with_statistics=False),
+    )
+    return directory / "metadata"
 
 
 @contextmanager
@@ -114,13 +114,9 @@ def ready(backend: str, tables: int) -> Iterator[str]:
             server.psql(database, "VACUUM ANALYZE")
             yield metadata
         return
-    directory = CACHE / f"ducklake-{backend}-{tables}"
-    if not directory.exists():
-        partial = directory.with_suffix(".partial")
-        shutil.rmtree(partial, ignore_errors=True)
-        partial.mkdir(parents=True)
-        generate(backend, f"{backend}:{partial / 'metadata'}", tables)
-        partial.rename(directory)
+    directory = cached(
+        f"ducklake-{backend}-{tables}", lambda partial: generate(backend, f"{backend}:{partial / 'metadata'}", tables)
+    )
     yield f"{backend}:{directory / 'metadata'}"
 
 

@@ -9,9 +9,8 @@ from pathlib import Path
 from urllib.parse import quote
 
 import duckdb
-import generated
 import slow_s3
-from measure import literal
+from measure import cached, literal
 from plain_lake import CONFIG, load
 from scorecard import Scorecard, verify_query
 
@@ -44,7 +43,7 @@ def measure(card: Scorecard) -> None:
         copy = f"CALL rocklake_copy({literal(directory / 'catalog')}, {source}, confirm := true)"
         replace(card.bench, repeats=1).sql(copy)
 
-    lake = generated.once(f"footers-{FILES}", generate)
+    lake = cached(f"footers-{FILES}", generate)
     catalogs = {"RockLake": lake / "catalog", "DuckLake": f"ducklake:{lake / 'metadata'}"}
     with slow_s3.started(slow_s3.__file__, lake, "0.02") as server:
         limit = limit_of_server(server.port, lake)

@@ -3,12 +3,11 @@
 import json
 import shutil
 import subprocess
-import sys
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from measure import CACHE, Bench, literal, run
+from measure import Bench, cached, literal, run
 
 ROWS_IN_A_FILE = 3
 TYPES = ["int64", "varchar", "float64"]
@@ -60,18 +59,6 @@ class Place:
         return replace(self, catalog=str(shutil.copytree(self.catalog, directory / "catalog")))
 
 
-def cached(name: str, generate: Callable[[Path], object]) -> Path:
-    directory = CACHE / "repairs" / name
-    if not directory.exists():
-        print(f"generating {name}", file=sys.stderr)
-        partial = directory.with_suffix(".partial")
-        shutil.rmtree(partial, ignore_errors=True)
-        partial.mkdir(parents=True)
-        generate(partial)
-        partial.rename(directory)
-    return directory
-
-
 class Lakes:
     def __init__(self, bench: Bench) -> None:
         self.bench = replace(bench, repeats=1)
@@ -80,7 +67,7 @@ class Lakes:
         subprocess.run([self.bench.build / "lake", *arguments], input=json.dumps(given), text=True, check=True)
 
     def built(self, name: str, steps: Callable[[], list[Step]]) -> Place:
-        directory = cached(name, lambda partial: self.builder("build", partial, given=steps()))
+        directory = cached(f"repairs/{name}", lambda partial: self.builder("build", partial, given=steps()))
         return Place(str(directory / "catalog"), directory / "data")
 
     def sound(self, shape: Shape) -> Place:
@@ -107,7 +94,7 @@ class Lakes:
             deletes = "; ".join(f"DELETE FROM lake.ducklake_{table}" for table in emptied)
             self.bench.sql(f"{copy}; ATTACH {literal(metadata)} AS lake; {deletes}")
 
-        directory = cached("-".join([f"plain-{shape}", *emptied]), generate)
+        directory = cached("-".join([f"repairs/plain-{shape}", *emptied]), generate)
         return Place(f"ducklake:{directory / 'metadata'}", sound.data)
 
     def files_gone(self, place: Place) -> tuple[Place, str]:
@@ -119,7 +106,7 @@ class Lakes:
             shutil.copy(place.data / kept, directory / "data" / kept)
             (directory / "gone.csv").write_text("path\n" + "".join(f"{path}\n" for path in gone))
 
-        directory = cached(f"gone-{place.data.parent.name}", generate)
+        directory = cached(f"repairs/gone-{place.data.parent.name}", generate)
         return replace(place, data=directory / "data"), f"SELECT list(path) FROM {literal(directory / 'gone.csv')}"
 
     def with_long_wal(self, wal_files: int) -> Path:
@@ -132,4 +119,4 @@ class Lakes:
             deletes = [[f"fc{table_id:016x}", None] for table_id in (30, 31)]
             self.builder("edit", directory / "catalog", "--wal-only", given=deletes)
 
-        return cached(f"wal-{wal_files}", generate)
+        return cached(f"repairs/wal-{wal_files}", generate)
